@@ -1,0 +1,108 @@
+package audit
+
+import (
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// A block is small, since a query unpacks a whole one for each record.
+	blockSize = 96 << 10
+	// A batch is large, since it costs a transaction and a row for each distinct value.
+	batchSize = 8 << 20
+)
+
+var (
+	compressor = sync.OnceValue(func() *zstd.Encoder {
+		encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(128<<10))
+		if err != nil {
+			panic(err) // only for invalid options
+		}
+		return encoder
+	})
+	decompressor = sync.OnceValue(func() *zstd.Decoder {
+		decoder, err := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(8<<30))
+		if err != nil {
+			panic(err)
+		}
+		return decoder
+	})
+)
+
+// block is a row of audit_blocks.
+type block struct {
+	first   int64
+	entries []byte
+}
+
+// lateEnd is the outcome of a call that an earlier batch shipped.
+type lateEnd struct {
+	of, seq int64
+	outcome wire.Outcome
+}
+
+// batch gathers consecutive entries of a journal for one transaction.
+type batch struct {
+	journal JournalID
+	after   int64 // the last entry that the database had when the batch began
+	last    Link
+	stopped bool
+	size    int
+
+	blocks   []block
+	lines    []byte // of the block that is being filled
+	first    int64  // of that block
+	postings map[term][]posting
+	running  map[int64]*Call
+	lateEnds []lateEnd
+}
+
+func newBatch(journal JournalID, after int64) *batch {
+	return &batch{journal: journal, after: after, last: Link{Seq: after}, postings: map[term][]posting{}, running: map[int64]*Call{}}
+}
+
+func (b *batch) add(line []byte, e *entry) {
+	// A line is found by counting from its block's first, so a gap ends a block.
+	if len(b.lines) >= blockSize || e.Seq != b.last.Seq+1 {
+		b.endBlock()
+	}
+	if len(b.lines) == 0 {
+		b.first = e.Seq
+	}
+	b.lines, b.size = append(b.lines, line...), b.size+len(line)
+	b.last, b.stopped = e.Link, e.Stop != nil
+
+	switch call := b.running[e.Of]; {
+	case e.Call != nil && e.End != nil:
+		b.index(e.Seq, e.Call, e.Seq, e.End.Outcome)
+	case e.Call != nil:
+		b.running[e.Seq] = e.Call
+	case e.End != nil && call != nil:
+		b.index(e.Of, call, e.Seq, e.End.Outcome)
+		delete(b.running, e.Of)
+	case e.End != nil:
+		b.lateEnds = append(b.lateEnds, lateEnd{e.Of, e.Seq, e.End.Outcome})
+	}
+}
+
+func (b *batch) index(seq int64, c *Call, end int64, outcome wire.Outcome) {
+	p := posting{c.Time.UnixMicro(), ID{b.journal, seq}, end}
+	b.post(term{}, p)
+	for _, t := range terms(c, string(outcome)) {
+		if t.value != "" {
+			b.post(t, p)
+		}
+	}
+}
+
+func (b *batch) post(t term, p posting) { b.postings[t] = append(b.postings[t], p) }
+
+func (b *batch) endBlock() {
+	if len(b.lines) > 0 {
+		b.blocks = append(b.blocks, block{b.first, compressor().EncodeAll(b.lines, make([]byte, 0, len(b.lines)/6))})
+		b.lines = b.lines[:0]
+	}
+}

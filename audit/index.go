@@ -1,0 +1,116 @@
+package audit
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"time"
+)
+
+// Field is a field of a record that has an index. The index stores a hash of this
+// string, so it must not change.
+type Field string
+
+// The fields with an index.
+const (
+	FieldTrace   Field = "traceId"
+	FieldCall    Field = "callId" // only of the records that are part of another's call
+	FieldSession Field = "session"
+	FieldEmail   Field = "email"
+	FieldSubject Field = "subject"
+	FieldName    Field = "name"
+	FieldAddress Field = "address"
+	FieldClient  Field = "client"
+	FieldProfile Field = "profile"
+	FieldServer  Field = "server"
+	FieldOutcome Field = "outcome"
+	FieldMethod  Field = "method"
+)
+
+// term is a value in a field. The zero term is the one that every record has.
+type term struct {
+	field Field
+	value string
+}
+
+// terms returns what a record is indexed by, those that few records share first.
+func terms(c *Call, outcome string) [12]term {
+	return [...]term{
+		{FieldTrace, c.TraceID}, {FieldCall, c.CallID}, {FieldSession, c.Session}, {FieldEmail, c.Email},
+		{FieldSubject, c.Subject}, {FieldName, c.Name}, {FieldAddress, c.Address}, {FieldClient, c.Client},
+		{FieldProfile, c.Profile}, {FieldServer, c.Server}, {FieldOutcome, outcome}, {FieldMethod, c.Method},
+	}
+}
+
+// key is the term as the database has it. Two terms can share one, so a query
+// checks each record that the index leads to.
+func (t term) key() int64 {
+	sum := sha256.Sum256([]byte(string(t.field) + "\x00" + t.value))
+	return int64(binary.BigEndian.Uint64(sum[:]))
+}
+
+// posting leads to one record.
+type posting struct {
+	time int64 // when it began, in microseconds since 1970
+	ID
+	end int64 // the entry with its outcome; 0 if it was shipped while it ran
+}
+
+func comparePostings(a, b posting) int {
+	return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.Journal, b.Journal), cmp.Compare(a.Seq, b.Seq))
+}
+
+// A row of the index holds many postings, so that a batch of records costs one
+// insert for each distinct value, not one for each record and field.
+const (
+	maxRowPostings = 512
+	// maxRowSpan is how much older than the row's newest a posting can be. Queries
+	// rely on it to know which rows may still hold an earlier record.
+	maxRowSpan = int64(2 * time.Second / time.Microsecond)
+)
+
+// indexRow is a row of audit_index, without its key.
+type indexRow struct {
+	newest   posting
+	postings []byte
+}
+
+// packRows turns postings of one journal into rows.
+func packRows(postings []posting) (rows []indexRow) {
+	slices.SortFunc(postings, func(a, b posting) int { return comparePostings(b, a) })
+	for len(postings) > 0 {
+		row, previous, n := indexRow{newest: postings[0]}, postings[0], 0
+		for ; n < min(len(postings), maxRowPostings) && row.newest.time-postings[n].time <= maxRowSpan; n++ {
+			p := postings[n]
+			row.postings = binary.AppendVarint(row.postings, previous.time-p.time)
+			row.postings = binary.AppendVarint(row.postings, previous.Seq-p.Seq)
+			row.postings = binary.AppendVarint(row.postings, max(p.end-p.Seq, -1))
+			previous = p
+		}
+		rows, postings = append(rows, row), postings[n:]
+	}
+	return rows
+}
+
+// unpack appends the row's postings to all.
+func (row indexRow) unpack(all []posting) ([]posting, error) {
+	p := row.newest
+	for data := row.postings; len(data) > 0; {
+		var deltas [3]int64
+		for i := range deltas {
+			value, n := binary.Varint(data)
+			if n <= 0 {
+				return nil, errors.New("a row of the audit index is damaged")
+			}
+			deltas[i], data = value, data[n:]
+		}
+		p.time, p.Seq, p.end = p.time-deltas[0], p.Seq-deltas[1], 0
+		if deltas[2] >= 0 {
+			p.end = p.Seq + deltas[2]
+		}
+		all = append(all, p)
+	}
+	return all, nil
+}

@@ -1,0 +1,167 @@
+package audit
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+)
+
+// segmentSize is when a journal moves on to a new file, so that a shipped one can be deleted.
+const segmentSize = 4 << 20
+
+var errJournalClosed = errors.New("the journal is closed")
+
+// journal appends signed entries to the segment files of one folder. The process
+// that uses it holds the folder's lock.
+type journal struct {
+	dir string
+
+	// syncMu lets one flush run at a time. It is taken before mu.
+	syncMu sync.Mutex
+	synced int64
+
+	mu      sync.Mutex
+	signer  *signer
+	head    head
+	line    []byte
+	segment int        // the number of the newest segment
+	file    *os.File   // that segment; nil if the next entry must start another
+	size    int        // of file
+	retired []*os.File // earlier segments that have not been flushed
+	closed  bool
+}
+
+var encodeBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// append writes one entry with one plain write, and returns its number. The entry
+// then survives the death of this process, and after sync the machine's.
+func (j *journal) append(c *content) (int64, error) {
+	object := encodeBuffers.Get().(*bytes.Buffer)
+	defer encodeBuffers.Put(object)
+	object.Reset()
+	if err := json.MarshalWrite(object, c, entryOptions); err != nil {
+		return 0, err
+	}
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.closed {
+		return 0, errJournalClosed
+	}
+	if j.file == nil {
+		if err := j.startSegment(); err != nil {
+			return 0, err
+		}
+	}
+	var next head
+	j.line, next = j.signer.line(j.line, j.head, object.Bytes())
+	n, err := j.file.Write(j.line)
+	if j.size += n; j.size >= segmentSize || err != nil && j.size > 0 {
+		// Readers ignore part of a line at the end of a segment, so none may follow it.
+		j.retire()
+	}
+	if err != nil {
+		return 0, err
+	}
+	j.head = next
+	return next.seq, nil
+}
+
+func (j *journal) startSegment() error {
+	file, err := os.OpenFile(segmentPath(j.dir, j.segment+1), os.O_WRONLY|os.O_APPEND|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	j.segment, j.file, j.size = j.segment+1, file, 0
+	return syncDir(j.dir)
+}
+
+func (j *journal) retire() {
+	if j.file != nil {
+		j.retired, j.file = append(j.retired, j.file), nil
+	}
+}
+
+// last returns the number of the newest entry.
+func (j *journal) last() int64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.head.seq
+}
+
+// sync returns once entry seq is on the disk. Callers that wait together share a flush.
+func (j *journal) sync(seq int64) error {
+	j.syncMu.Lock()
+	defer j.syncMu.Unlock()
+	if j.synced >= seq {
+		return nil
+	}
+	j.mu.Lock()
+	retired, file, last := j.retired, j.file, j.head.seq
+	j.retired = nil
+	j.mu.Unlock()
+
+	var err error
+	for _, old := range retired {
+		err = errors.Join(err, old.Sync(), old.Close())
+	}
+	if file != nil {
+		// A file that was deleted takes writes without complaint, and keeps none.
+		_, gone := os.Stat(file.Name())
+		if failed := errors.Join(file.Sync(), gone); failed != nil {
+			j.mu.Lock()
+			if j.file == file { // or else the shipper may have deleted it, rightly
+				err = errors.Join(err, failed)
+				j.retire()
+			}
+			j.mu.Unlock()
+		}
+	}
+	if err == nil {
+		j.synced = last
+	}
+	return err
+}
+
+// close flushes the journal and refuses further entries.
+func (j *journal) close() error {
+	j.mu.Lock()
+	j.closed = true
+	j.retire()
+	j.mu.Unlock()
+	return j.sync(j.last() + 1) // past the end, so that it always runs
+}
+
+func segmentPath(dir string, number int) string {
+	return filepath.Join(dir, fmt.Sprintf("%010d.jsonl", number))
+}
+
+// segments returns the numbers of a journal's segments, in order.
+func segments(dir string) ([]int, error) {
+	files, err := os.ReadDir(dir)
+	var numbers []int
+	for _, file := range files {
+		var n int
+		if _, err := fmt.Sscanf(file.Name(), "%d.jsonl", &n); err == nil && segmentPath(dir, n) == filepath.Join(dir, file.Name()) {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers, err
+}
+
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil // it cannot flush a folder
+	}
+	file, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}

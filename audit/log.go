@@ -1,0 +1,165 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/redact"
+)
+
+const (
+	syncInterval = 100 * time.Millisecond
+	shipInterval = time.Second
+)
+
+// Options configures a Log.
+type Options struct {
+	config.Audit
+	DataDir string
+	Secret  string
+	Replica string // the name of this gateway among others
+}
+
+// Log writes records. It is safe for concurrent use, and never waits for the database.
+type Log struct {
+	options Options
+	journal *journal
+	lock    *flock.Flock
+	shipper *shipper
+	flood   *flood
+	failing atomic.Bool
+
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+// Open starts a journal, and ships it and any that dead processes left behind.
+func Open(store *Store, options Options) (*Log, error) {
+	j, id, lock, err := startJournal(options.DataDir, options.Secret, options.Replica)
+	if err != nil {
+		return nil, fmt.Errorf("starting the audit journal: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	l := &Log{
+		options: options, journal: j, lock: lock, flood: newFlood(), stop: stop,
+		shipper: &shipper{store: store, id: id, dir: j.dir, owner: true},
+	}
+	recovered, shipped := false, int64(0)
+	l.every(ctx, syncInterval, "flushing the audit journal", func() error { return j.sync(j.last()) })
+	l.every(ctx, summaryInterval, "recording refusals", l.summarize)
+	l.every(ctx, shipInterval, "shipping the audit journal", func() (err error) {
+		if !recovered {
+			err = store.CatchUp(ctx, options.DataDir, options.Secret)
+			recovered = err == nil
+		}
+		if last := j.last(); last > shipped {
+			if failed := l.shipper.ship(ctx); failed != nil {
+				return failed
+			}
+			shipped = last
+		}
+		return err
+	})
+	return l, nil
+}
+
+// every runs job until ctx ends, and logs when it starts and stops failing.
+func (l *Log) every(ctx context.Context, interval time.Duration, what string, job func() error) {
+	l.background.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for failing := false; ; {
+			err := job()
+			switch {
+			case ctx.Err() != nil:
+				return
+			case err != nil && !failing:
+				slog.Error(what+" failed, and is being retried", "error", err)
+			case err == nil && failing:
+				slog.Info(what + " works again")
+			}
+			failing = err != nil
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+			}
+		}
+	})
+}
+
+// Close ends the journal and ships the rest of it. What cannot be shipped stays on
+// the disk for the next start.
+func (l *Log) Close(ctx context.Context) error {
+	l.stop()
+	l.background.Wait()
+	err := errors.Join(l.summarize(), l.journal.close())
+	return errors.Join(err, l.shipper.retire(ctx, l.options.Secret, stop{}), unlock(l.lock))
+}
+
+// Healthy reports whether the journal can be written.
+func (l *Log) Healthy() bool {
+	if l.failing.Load() {
+		// An unready gateway is sent no requests, so nothing else would find out.
+		_, _ = l.write(&content{Probe: true})
+	}
+	return !l.failing.Load()
+}
+
+// Begin records the intent to run a call. The call must not run if it fails.
+func (l *Log) Begin(call Call) (ID, error) { return l.write(&content{Call: l.safeCall(call)}) }
+
+// Finish records how a call that [Log.Begin] recorded has ended.
+func (l *Log) Finish(id ID, end End) error {
+	_, err := l.write(&content{Of: id.Seq, End: l.safeEnd(end)})
+	return err
+}
+
+// Record records an exchange that reached no server.
+func (l *Log) Record(call Call, end End) (ID, error) {
+	return l.write(&content{Call: l.safeCall(call), End: l.safeEnd(end)})
+}
+
+func (l *Log) write(c *content) (ID, error) {
+	seq, err := l.journal.append(c)
+	if err == nil && l.options.Sync == config.SyncAlways {
+		err = l.journal.sync(seq)
+	}
+	if failing := err != nil; l.failing.Load() != failing && l.failing.CompareAndSwap(!failing, failing) {
+		if failing {
+			slog.Error("the audit journal cannot be written, so requests are refused", "error", err)
+		} else {
+			slog.Info("the audit journal can be written again")
+		}
+	}
+	return ID{l.shipper.id, seq}, err
+}
+
+// The longest that text from a client or a server may be in a record.
+const maxLabel, maxText = 200, 2000
+
+// safeCall returns a call as it may be stored: without secrets, and of bounded size.
+func (l *Log) safeCall(c Call) *Call {
+	c.Time, c.Replica = c.Time.UTC().Truncate(time.Microsecond), l.options.Replica
+	c.Method, c.Client = redact.Clip(c.Method, maxLabel), redact.Clip(c.Client, maxLabel)
+	c.Name = redact.Clip(c.Name, maxText)
+	if l.options.Payloads == config.NoPayloads {
+		c.Arguments = nil
+	}
+	c.Arguments, c.ArgumentsCut = redact.JSON(c.Arguments, int(l.options.PayloadSize))
+	return &c
+}
+
+func (l *Log) safeEnd(e End) *End {
+	e.Reason = redact.Clip(e.Reason, maxText)
+	e.Result, e.ResultCut = redact.JSON(e.Result, int(l.options.PayloadSize))
+	return &e
+}

@@ -1,0 +1,98 @@
+// Package audit records every exchange: first in a signed local journal, then in
+// the database, where it can be searched. docs/audit.md describes the formats.
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Call is what is known of an exchange before it runs.
+type Call struct {
+	Time         time.Time  `json:"time"`
+	CallID       string     `json:"callId"` // the id of the record that this one is a part of, or its own
+	Subject      string     `json:"subject"`
+	Issuer       string     `json:"issuer"`
+	Email        string     `json:"email"`
+	Roles        []string   `json:"roles"`
+	CredentialID string     `json:"credentialId"`
+	Client       string     `json:"client"`
+	Protocol     string     `json:"protocol"`
+	Address      string     `json:"address"`
+	Session      string     `json:"session"`
+	Profile      string     `json:"profile"`
+	Method       string     `json:"method"`
+	Server       string     `json:"server"`
+	Name         string     `json:"name"`
+	Arguments    wire.Value `json:"arguments"`
+	ArgumentsCut bool       `json:"argumentsCut,omitzero"`
+	TraceID      string     `json:"traceId"`
+	Replica      string     `json:"replica"`
+	// Rule is the decision that let the call through. A [Record] has it in its Reason.
+	Rule string `json:"rule,omitzero"`
+}
+
+// End is how an exchange ended.
+type End struct {
+	Outcome      wire.Outcome `json:"outcome"`
+	Reason       string       `json:"reason"`
+	DurationMs   float64      `json:"durationMs"`
+	ErrorCode    int          `json:"errorCode,omitzero"`
+	ResultBytes  int          `json:"resultBytes,omitzero"`
+	ResultDigest string       `json:"resultDigest,omitzero"`
+	Result       wire.Value   `json:"result,omitzero"`
+	ResultCut    bool         `json:"resultCut,omitzero"`
+	Count        int          `json:"count,omitzero"` // how many refusals a summary stands for
+}
+
+// Record is one exchange, as queries show it.
+type Record struct {
+	ID string `json:"id"`
+	Call
+	End
+	Chain Link `json:"chain"`
+}
+
+// Link is the place of a record's last entry in its journal's chain.
+type Link struct {
+	Version int    `json:"v"`
+	Seq     int64  `json:"seq"`
+	KeyID   string `json:"key"`
+	MAC     string `json:"mac"`
+}
+
+// JournalID identifies one run of one gateway process.
+type JournalID int64
+
+func (j JournalID) String() string { return fmt.Sprintf("%016x", int64(j)) }
+
+func parseJournalID(text string) (JournalID, bool) {
+	id, err := strconv.ParseInt(text, 16, 64)
+	return JournalID(id), err == nil && JournalID(id).String() == text
+}
+
+// ID identifies a record by its journal and the number of its first entry there.
+type ID struct {
+	Journal JournalID
+	Seq     int64
+}
+
+func (id ID) String() string { return id.Journal.String() + "-" + strconv.FormatInt(id.Seq, 10) }
+
+// newRecord joins a call to its end. last is the call itself while it runs.
+func newRecord(id ID, first, last *entry) *Record {
+	r := &Record{ID: id.String(), Call: *first.Call, End: End{Outcome: wire.OutcomeRunning}, Chain: last.Link}
+	if last.End != nil {
+		r.End = *last.End
+	}
+	if r.Reason != "" && r.Rule != "" {
+		r.Reason += "; "
+	}
+	r.Reason, r.Rule = r.Reason+r.Rule, ""
+	r.CallID = cmp.Or(r.CallID, r.ID)
+	return r
+}

@@ -1,0 +1,129 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"slices"
+)
+
+// position is a place in a journal's files.
+type position struct {
+	segment int
+	offset  int64
+}
+
+// shipper moves one journal into the database. Any number of them can do so at
+// once, in any processes: the database takes each entry once.
+type shipper struct {
+	store *Store
+	id    JournalID
+	dir   string
+	// owner is set when this process holds the journal's lock, and so may delete from it.
+	owner bool
+
+	next    position // all before it is in the database
+	damaged []int    // segments with a line that could not be read
+	buffer  []byte
+}
+
+// ship moves all that the journal holds now.
+func (s *shipper) ship(ctx context.Context) error {
+	for {
+		more, err := s.shipBatch(ctx)
+		if !more && !errors.Is(err, errOvertaken) {
+			return err
+		}
+	}
+}
+
+func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
+	shipped, _, err := s.store.shipped(ctx, s.id)
+	if err != nil {
+		return false, err
+	}
+	numbers, err := segments(s.dir)
+	if err != nil {
+		return false, err
+	}
+	b, next := newBatch(s.id, shipped.seq), s.next
+	for _, number := range numbers {
+		if more = b.size >= batchSize; more {
+			break
+		}
+		if number > next.segment {
+			next = position{segment: number}
+		}
+		if number == next.segment {
+			n, err := s.read(next, b)
+			if errors.Is(err, fs.ErrNotExist) {
+				return false, errOvertaken // its owner has shipped and deleted it
+			} else if err != nil {
+				return false, err
+			}
+			next.offset += n
+		}
+	}
+	if b.size > 0 {
+		if err := s.store.commit(ctx, b); err != nil {
+			return false, err
+		}
+	}
+	s.next = next
+	// A segment was complete when it was read if a later one was listed before that.
+	return more, s.discard(slices.DeleteFunc(numbers, func(n int) bool { return n >= next.segment }))
+}
+
+// read adds the whole lines of a segment from a position on, and returns their length.
+func (s *shipper) read(from position, b *batch) (int64, error) {
+	file, err := os.Open(segmentPath(s.dir, from.segment))
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	size := int(max(info.Size()-from.offset, 0))
+	s.buffer = slices.Grow(s.buffer[:0], size)[:size]
+	if _, err := file.ReadAt(s.buffer, from.offset); err != nil && !errors.Is(err, io.EOF) {
+		return 0, err
+	}
+	whole := s.buffer[:bytes.LastIndexByte(s.buffer, '\n')+1]
+	for line := range bytes.Lines(whole) {
+		if seq := seqOf(line); seq > 0 && seq <= b.after {
+			continue
+		}
+		e, err := parseEntry(line)
+		switch {
+		case errors.Is(err, errNewerFormat):
+			return 0, fmt.Errorf("%s: %w", file.Name(), err)
+		case err == nil && e.Seq > b.last.Seq:
+			b.add(line, e)
+		case !slices.Contains(s.damaged, from.segment):
+			slog.Error("a line of the audit journal is damaged; the rest is shipped, and the file is kept", "file", file.Name(), "after", b.last.Seq)
+			s.damaged = append(s.damaged, from.segment)
+		}
+	}
+	return int64(len(whole)), nil
+}
+
+// discard deletes shipped segments. A damaged one is put beside its journal instead.
+func (s *shipper) discard(numbers []int) (err error) {
+	for _, number := range numbers {
+		switch path := segmentPath(s.dir, number); {
+		case !s.owner:
+		case slices.Contains(s.damaged, number):
+			err = errors.Join(err, os.Rename(path, fmt.Sprintf("%s-%d.damaged", s.dir, number)))
+		default:
+			err = errors.Join(err, os.Remove(path))
+		}
+	}
+	return err
+}

@@ -1,0 +1,199 @@
+// Package config loads and checks the gateway's own YAML file and the server
+// lists of MCP clients.
+package config
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Config is a checked configuration, with its defaults filled in and its paths
+// made absolute. docs/configuration.md describes each key.
+type Config struct {
+	Listen         string             `yaml:"listen"`
+	PublicURL      string             `yaml:"publicUrl"` // empty: made from the listener's address
+	DataDir        string             `yaml:"dataDir"`
+	Secret         string             `yaml:"secret"` // empty: kept in DataDir
+	AllowedOrigins []string           `yaml:"allowedOrigins"`
+	TrustedProxies []Network          `yaml:"trustedProxies"`
+	MaxNameLength  int                `yaml:"maxNameLength"`
+	Include        []string           `yaml:"include"`
+	Servers        map[string]*Server `yaml:"mcpServers"`
+	Auth           Auth               `yaml:"auth"`
+	Roles          map[string]Role    `yaml:"roles"`
+	Audit          Audit              `yaml:"audit"`
+	Limits         Limits             `yaml:"limits"`
+
+	Files    []string // the files that were read, the main one first
+	Disabled []string // the keys of the servers that are switched off
+}
+
+// Server is one upstream: a child process or a remote server.
+type Server struct {
+	Command string            `yaml:"command"`
+	Args    []string          `yaml:"args"`
+	Env     map[string]string `yaml:"env"`
+	Cwd     string            `yaml:"cwd"`
+
+	URL       string            `yaml:"url"`
+	Headers   map[string]string `yaml:"headers"`
+	Transport string            `yaml:"transport"`
+
+	Namespace    *string   `yaml:"namespace"` // never nil once loaded
+	IncludeTools []string  `yaml:"includeTools"`
+	ExcludeTools []string  `yaml:"excludeTools"`
+	Protocol     Protocol  `yaml:"protocol"`
+	Isolation    Isolation `yaml:"isolation"`
+	Concurrency  int       `yaml:"concurrency"`
+	Roots        bool      `yaml:"roots"`
+	Disabled     bool      `yaml:"disabled"`
+
+	Timeout         time.Duration `yaml:"timeout"`
+	StartTimeout    time.Duration `yaml:"startTimeout"`
+	IdleTimeout     time.Duration `yaml:"idleTimeout"`
+	RefreshInterval time.Duration `yaml:"refreshInterval"`
+
+	Key     string
+	Secrets []string // values that must not show in its errors or its log lines
+}
+
+// IsChild reports whether the server is a process that the gateway starts.
+func (s *Server) IsChild() bool { return s.Command != "" }
+
+// The transports.
+const (
+	Stdio          = "stdio"
+	StreamableHTTP = "streamable-http"
+)
+
+// Protocol is the MCP generation spoken to a server.
+type Protocol string
+
+// The values of Protocol.
+const (
+	Detect Protocol = "auto"
+	Legacy Protocol = "legacy"
+	Modern Protocol = "modern"
+)
+
+func (Protocol) choices() []string { return []string{"auto", "legacy", "modern"} }
+
+// Isolation says who shares one process of a server, or one session with it.
+type Isolation string
+
+// The values of Isolation.
+const (
+	PerSession Isolation = "session"
+	PerUser    Isolation = "user"
+	Shared     Isolation = "shared"
+)
+
+func (Isolation) choices() []string { return []string{"session", "user", "shared"} }
+
+// Auth says who is let in.
+type Auth struct {
+	LocalTokens    bool     `yaml:"localTokens"`
+	AnonymousRoles []string `yaml:"anonymousRoles"`
+}
+
+// AdminRole is built in, and is allowed everything.
+const AdminRole = "admin"
+
+// Role is a set of rules and the users that it applies to.
+type Role struct {
+	Members []string `yaml:"members"`
+	Allow   []Rule   `yaml:"allow"`
+	Deny    []Rule   `yaml:"deny"`
+}
+
+// Rule selects tools, prompts and resources by patterns, in which * stands for any text.
+type Rule struct {
+	Servers   []string `yaml:"servers"`
+	Tools     []string `yaml:"tools"`
+	Prompts   []string `yaml:"prompts"`
+	Resources []string `yaml:"resources"`
+	Except    []string `yaml:"except"`
+	ReadOnly  bool     `yaml:"readOnly"`
+}
+
+// Audit says what records hold and when they reach the disk.
+type Audit struct {
+	Payloads    Payloads `yaml:"payloads"`
+	PayloadSize Size     `yaml:"payloadSize"`
+	Sync        Sync     `yaml:"sync"`
+}
+
+// Payloads is how much of an exchange's content is recorded.
+type Payloads string
+
+// The values of Payloads.
+const (
+	NoPayloads   Payloads = "none"
+	Arguments    Payloads = "arguments"
+	FullPayloads Payloads = "full"
+)
+
+func (Payloads) choices() []string { return []string{"none", "arguments", "full"} }
+
+// Sync is when the journal is flushed to the disk.
+type Sync string
+
+// The values of Sync.
+const (
+	SyncPeriodic Sync = "periodic"
+	SyncAlways   Sync = "always"
+)
+
+func (Sync) choices() []string { return []string{"periodic", "always"} }
+
+// Limits bounds what clients and servers can make the gateway hold.
+type Limits struct {
+	MessageSize      Size          `yaml:"messageSize"`
+	MessageDepth     int           `yaml:"messageDepth"`
+	Sessions         int           `yaml:"sessions"`
+	SessionsPerUser  int           `yaml:"sessionsPerUser"`
+	SessionIdle      time.Duration `yaml:"sessionIdle"`
+	Processes        int           `yaml:"processes"`
+	ProcessesPerUser int           `yaml:"processesPerUser"`
+	LinksPerServer   int           `yaml:"linksPerServer"`
+	LinksPerUser     int           `yaml:"linksPerUser"`
+}
+
+// Network is an IP address or a CIDR range.
+type Network struct{ netip.Prefix }
+
+// Defaults returns the configuration of an empty file, without a DataDir.
+func Defaults() *Config {
+	return &Config{
+		Listen:        "127.0.0.1:8080",
+		MaxNameLength: 64,
+		Auth:          Auth{LocalTokens: true},
+		Audit:         Audit{Payloads: Arguments, PayloadSize: 16 << 10, Sync: SyncPeriodic},
+		Limits: Limits{
+			MessageSize:      32 << 20,
+			MessageDepth:     256,
+			Sessions:         100_000,
+			SessionsPerUser:  1000,
+			SessionIdle:      7 * 24 * time.Hour,
+			Processes:        256,
+			ProcessesPerUser: 64,
+			LinksPerServer:   10_000,
+			LinksPerUser:     1000,
+		},
+	}
+}
+
+// SortedServers returns the servers in the order of their namespaces.
+func (c *Config) SortedServers() []*Server {
+	return slices.SortedFunc(maps.Values(c.Servers), func(a, b *Server) int { return strings.Compare(*a.Namespace, *b.Namespace) })
+}
+
+// RoleNames returns every role, the built-in one included, sorted.
+func (c *Config) RoleNames() []string {
+	names := append(slices.Collect(maps.Keys(c.Roles)), AdminRole)
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,144 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+// Options holds what the command line says about loading.
+type Options struct {
+	// Listen and DataDir, when set, replace the file's values.
+	Listen, DataDir string
+	// SkipServers leaves Servers empty, for a command that starts none and so
+	// should not need their credentials.
+	SkipServers bool
+}
+
+// loader holds the state of one Load.
+type loader struct {
+	Options
+	config   *Config
+	problems problems
+	places   map[string]place // where each key was last read
+	origins  map[string]place // where each server is defined
+}
+
+// Load reads and checks a config file: the gateway's own if it is YAML, a
+// client's server list if it is JSON. The error lists every fault found.
+func Load(path string, options Options) (*Config, error) {
+	l := &loader{Options: options, config: Defaults(), places: map[string]place{}, origins: map[string]place{}}
+	l.config.Servers = map[string]*Server{}
+	if isClientFile(path) {
+		l.clientFile(path)
+	} else {
+		l.ownFile(path)
+	}
+	l.config.Listen = cmp.Or(options.Listen, l.config.Listen)
+	l.setDataDir(path)
+	l.validate(path)
+	if err := l.problems.err(); err != nil {
+		return nil, err
+	}
+	return l.config, nil
+}
+
+func isClientFile(path string) bool {
+	return slices.Contains([]string{".json", ".jsonc"}, strings.ToLower(filepath.Ext(path)))
+}
+
+// open parses a file and returns its top-level entries.
+func (l *loader) open(path string) (*decoder, []entry) {
+	parse, format := parseYAML, "YAML"
+	if isClientFile(path) {
+		parse, format = parseJSON, "JSON"
+	}
+	at := place{file: path}
+	full, err := filepath.Abs(path)
+	text, readErr := readText(path)
+	var root *yaml.Node
+	if err = errors.Join(err, readErr); err == nil {
+		root, err = parse(text)
+	}
+	if err != nil {
+		l.problems.add(at, "%v", err)
+		return nil, nil
+	}
+	l.config.Files = append(l.config.Files, full)
+	d := &decoder{loader: l, expander: expander{dir: filepath.Dir(full)}, foreign: isClientFile(path)}
+	if slip := slipIn(format, text); slip != "" && root.Kind != yaml.MappingNode {
+		l.problems.add(at, "%s", slip)
+	}
+	return d, d.entries(root, at)
+}
+
+func (l *loader) ownFile(path string) {
+	d, entries := l.open(path)
+	if d == nil {
+		return
+	}
+	var settings []entry
+	for _, e := range entries {
+		if e.key == "mcpServers" {
+			d.servers(e)
+		} else {
+			settings = append(settings, e)
+		}
+	}
+	d.fields(mapping(settings), reflect.ValueOf(l.config).Elem(), place{file: path})
+	for _, name := range l.config.Include {
+		switch {
+		case l.SkipServers || name == "":
+		case isClientFile(name):
+			l.clientFile(absolute(filepath.Dir(path), name))
+		default:
+			l.problems.add(l.at(path, "include"), "%q is not a .json or .jsonc file: include takes the server lists of clients", name)
+		}
+	}
+}
+
+// at returns where a key was read, or else where its nearest parent was.
+func (l *loader) at(file, key string) place {
+	for parent := key; parent != ""; parent = parent[:max(strings.LastIndexAny(parent, ".["), 0)] {
+		if p, ok := l.places[parent]; ok && p.file == file {
+			return place{file, p.line, key}
+		}
+	}
+	return place{file: file, key: key}
+}
+
+func (l *loader) setDataDir(path string) {
+	c := l.config
+	var err error
+	switch {
+	case l.DataDir != "":
+		c.DataDir, err = filepath.Abs(l.DataDir)
+	case c.DataDir != "":
+		c.DataDir, err = filepath.Abs(absolute(filepath.Dir(path), c.DataDir))
+	case l.places["dataDir"].key != "":
+		err = errors.New("is empty: give a folder, or remove the key")
+	default:
+		c.DataDir, err = defaultDataDir()
+	}
+	if err != nil {
+		l.problems.add(l.at(path, "dataDir"), "%v", err)
+	}
+}
+
+// defaultDataDir lies outside the working folder, which is often given to a server.
+func defaultDataDir() (string, error) {
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return filepath.Join(state, "mcp-gateway"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", errors.New("must be set, since there is no home folder to put it in")
+	}
+	return filepath.Join(home, ".local", "state", "mcp-gateway"), nil
+}

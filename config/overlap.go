@@ -1,0 +1,68 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Overlaps names each child process that is given a folder with the gateway's own
+// files in it. Whoever may use that server may be able to read them.
+func (c *Config) Overlaps() []string {
+	var found []string
+	for _, s := range c.SortedServers() {
+		for _, folder := range s.folders() {
+			if holds(folder, c.DataDir) {
+				found = append(found, fmt.Sprintf("server %s is given %s, which holds dataDir: its users may reach the secret, the audit log and each other's files", s.Key, folder))
+			}
+			for _, file := range c.Files {
+				if holds(folder, file) {
+					found = append(found, fmt.Sprintf("server %s is given %s, which holds the config file %s: its users may read or change it", s.Key, folder, filepath.Base(file)))
+				}
+			}
+		}
+	}
+	return found
+}
+
+// folders returns the folders that a child's arguments and variables name.
+func (s *Server) folders() []string {
+	env := maps.Clone(s.Env)
+	maps.DeleteFunc(env, func(name, _ string) bool { return name == "PATH" || name == "HOME" || name == "TMPDIR" })
+	var folders []string
+	for _, value := range slices.Concat(s.Args, slices.Collect(maps.Values(env))) {
+		// A folder may be part of --root=DIR, of a list, or of a container's mount.
+		parts := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("=,:;", r) })
+		for _, part := range append(parts, value) {
+			if folder := absolute(s.Cwd, part); part != "" && !strings.HasPrefix(value, "http") && !hasUserDir(folder) && isFolder(folder) {
+				folders = append(folders, folder)
+			}
+		}
+	}
+	slices.Sort(folders)
+	return slices.Compact(folders)
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// holds reports whether path, which need not exist yet, is folder or lies inside it.
+func holds(folder, path string) bool {
+	inside, err := filepath.Rel(withoutLinks(folder), withoutLinks(path))
+	return err == nil && filepath.IsLocal(inside)
+}
+
+func withoutLinks(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(withoutLinks(parent), filepath.Base(path))
+	}
+	return path
+}

@@ -1,0 +1,142 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"sort"
+	"strconv"
+	"strings"
+
+	"github.com/tailscale/hujson"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"gopkg.in/yaml.v3"
+)
+
+const maxFileSize Size = 16 << 20
+
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, withoutPath(err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(encoding.UTF8Validator)), int64(maxFileSize)+1))
+	switch {
+	case errors.Is(err, encoding.ErrInvalidUTF8):
+		return nil, fmt.Errorf("line %d is not UTF-8: save the file in that encoding", bytes.Count(text, []byte("\n"))+1)
+	case len(text) > int(maxFileSize):
+		return nil, fmt.Errorf("the file is larger than %v", maxFileSize)
+	}
+	return text, withoutPath(err)
+}
+
+func withoutPath(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	return err
+}
+
+var errEmpty = errors.New("the file is empty: list at least one server under mcpServers")
+
+func parseYAML(text []byte) (*yaml.Node, error) {
+	var document, extra yaml.Node
+	dec := yaml.NewDecoder(bytes.NewReader(text))
+	if err := dec.Decode(&document); errors.Is(err, io.EOF) {
+		return nil, errEmpty
+	} else if err != nil {
+		return nil, syntaxError("YAML", err, text)
+	}
+	for {
+		switch err := dec.Decode(&extra); {
+		case errors.Is(err, io.EOF):
+			return document.Content[0], nil
+		case err != nil:
+			return nil, syntaxError("YAML", err, text)
+		case extra.Content[0].Tag != "!!null":
+			return nil, fmt.Errorf("line %d: a second YAML document starts here, and a config file has one", extra.Line)
+		}
+	}
+}
+
+// parseJSON reads JSON with comments into the tree that YAML gives.
+func parseJSON(text []byte) (*yaml.Node, error) {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errEmpty
+	}
+	root, err := hujson.Parse(append(text, '\n')) // a last line that is a comment needs its end
+	if err != nil {
+		return nil, syntaxError("JSON", err, text)
+	}
+	var breaks []int
+	for i, c := range text {
+		if c == '\n' {
+			breaks = append(breaks, i)
+		}
+	}
+	var convert func(hujson.Value) *yaml.Node
+	convert = func(v hujson.Value) *yaml.Node {
+		node := &yaml.Node{Line: sort.SearchInts(breaks, v.StartOffset) + 1}
+		switch v := v.Value.(type) {
+		case *hujson.Object:
+			node.Kind = yaml.MappingNode
+			for _, m := range v.Members {
+				node.Content = append(node.Content, convert(m.Name), convert(m.Value))
+			}
+		case *hujson.Array:
+			node.Kind = yaml.SequenceNode
+			for _, element := range v.Elements {
+				node.Content = append(node.Content, convert(element))
+			}
+		case hujson.Literal:
+			node.Kind, node.Tag, node.Value = yaml.ScalarNode, "!!str", v.String()
+			if v.Kind() == 'n' {
+				node.Tag = "!!null"
+			}
+		}
+		return node
+	}
+	return convert(root), nil
+}
+
+// slips are what copying and pasting does to a file, which parsers report badly.
+var slips = []struct {
+	formats string
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{"YAML JSON", regexp.MustCompile("(?m)^```"), "is a Markdown code fence: remove it"},
+	{"YAML JSON", regexp.MustCompile("(?m)(^|[:,-]) *\u00a0"), "has a no-break space (U+00A0): type a plain space"},
+	{"YAML", regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab: use spaces"},
+	{"YAML", regexp.MustCompile(`(?m)^[^#\n]*[\[{,] *\$\{`), `has ${...} inside brackets: put it in quotes, as in ["${NAME}"]`},
+	{"JSON", regexp.MustCompile(`//[^\n]*\r[^\n]`), "ends with a carriage return alone: save the file with LF or CRLF line ends"},
+}
+
+// slipIn names the first slip in a file, if there is one.
+func slipIn(format string, text []byte) string {
+	for _, slip := range slips {
+		if found := slip.pattern.FindIndex(text); found != nil && strings.Contains(slip.formats, format) {
+			return "line " + strconv.Itoa(bytes.Count(text[:found[0]], []byte("\n"))+1) + " " + slip.advice
+		}
+	}
+	return ""
+}
+
+// quotedLiteral matches where the JSON parser quotes the file, which may hold a secret.
+var quotedLiteral = regexp.MustCompile(`(?s)invalid literal: ".*`)
+
+func syntaxError(format string, err error, text []byte) error {
+	message := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "hujson: ")
+	message = quotedLiteral.ReplaceAllString(message, `a string holds a control character, or a backslash that is not written as \\`)
+	if slip := slipIn(format, text); slip != "" {
+		message += "; " + slip
+	}
+	return fmt.Errorf("not valid %s: %s", format, message)
+}

@@ -1,0 +1,111 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+)
+
+// A name needs room for its hash, and MCP asks for no more than 128 characters.
+const shortestNameLimit, longestNameLimit = 24, 128
+
+// validate checks what the type of each value leaves open.
+func (l *loader) validate(file string) {
+	c := l.config
+	fault := func(key, format string, args ...any) { l.problems.add(l.at(file, key), format, args...) }
+
+	host, port, err := net.SplitHostPort(c.Listen)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		fault("listen", "%+q must be an address and a port, such as 127.0.0.1:8080", c.Listen)
+	}
+	local := IsLoopback(host)
+	if c.PublicURL != "" {
+		c.PublicURL = strings.TrimSuffix(strings.TrimRight(c.PublicURL, "/"), "/mcp")
+		if u := webURL(c.PublicURL); u == nil {
+			fault("publicUrl", "must be a URL such as https://mcp.example.com, with no query and no password")
+		} else {
+			local = local && IsLoopback(u.Hostname())
+		}
+	}
+	for i, origin := range c.AllowedOrigins {
+		if u := webURL(origin); u == nil || strings.Trim(u.Path, "/") != "" || strings.Contains(origin, "*") {
+			fault(fmt.Sprintf("allowedOrigins[%d]", i), "%+q must be one origin, such as https://app.example.com", origin)
+		}
+	}
+	if _, given := l.places["secret"]; given && len(c.Secret) < seal.MinSecretLength {
+		fault("secret", "must have at least %d characters; remove the key to have one made", seal.MinSecretLength)
+	}
+	if c.MaxNameLength < shortestNameLimit || c.MaxNameLength > longestNameLimit {
+		fault("maxNameLength", "must be from %d to %d", shortestNameLimit, longestNameLimit)
+	}
+	if depth := c.Limits.MessageDepth; depth < 8 || depth > 9000 {
+		fault("limits.messageDepth", "must be from 8 to 9000")
+	}
+	if len(c.Auth.AnonymousRoles) > 0 && !local {
+		fault("auth.anonymousRoles", "lets callers in with no token, so it needs listen and publicUrl on loopback")
+	}
+	for _, role := range c.Auth.AnonymousRoles {
+		if !slices.Contains(c.RoleNames(), role) {
+			fault("auth.anonymousRoles", "there is no role %+q: %s", role, Suggest(role, c.RoleNames()))
+		}
+	}
+	if !c.Auth.LocalTokens && len(c.Auth.AnonymousRoles) == 0 {
+		fault("auth.localTokens", "is false, which leaves no way to authenticate")
+	}
+	for name, role := range c.Roles {
+		role.check(name, fault)
+	}
+	l.checkNamespaces()
+}
+
+func webURL(text string) *url.URL {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return nil
+	}
+	return u
+}
+
+func (r Role) check(name string, fault func(key, format string, args ...any)) {
+	key := "roles." + name
+	if name == AdminRole && (r.Allow != nil || r.Deny != nil) {
+		fault(key, "is built in and may do everything: it takes only members")
+	}
+	for i, member := range r.Members {
+		kind, who, _ := strings.Cut(member, ":")
+		if kind != "user" && kind != "group" || who == "" || who != strings.TrimSpace(who) {
+			fault(fmt.Sprintf("%s.members[%d]", key, i), `%+q must be "user:SUBJECT" or "group:NAME"`, member)
+		}
+	}
+	for effect, rules := range map[string][]Rule{"allow": r.Allow, "deny": r.Deny} {
+		for i, rule := range rules {
+			key := fmt.Sprintf("%s.%s[%d]", key, effect, i)
+			if len(rule.Servers) == 0 {
+				fault(key+".servers", `must name at least one server, or "*" for all`)
+			}
+			// A pattern that cannot match would make a deny rule fail open.
+			for _, pattern := range slices.Concat(rule.Servers, rule.Tools, rule.Prompts, rule.Resources, rule.Except) {
+				if pattern == "" || pattern != strings.TrimSpace(pattern) {
+					fault(key, "the pattern %+q is empty, or has a space at one end", pattern)
+				}
+			}
+		}
+	}
+}
+
+func (l *loader) checkNamespaces() {
+	owners := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(l.config.Servers)) {
+		namespace := *l.config.Servers[key].Namespace
+		if other, taken := owners[namespace]; taken {
+			l.problems.add(l.origins[key], "has the namespace %q, as %q does: give one of them another with namespace:", namespace, other)
+		}
+		owners[namespace] = key
+	}
+}

@@ -1,0 +1,53 @@
+package config
+
+import (
+	"errors"
+	"math"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Size is a number of bytes, written as in 32MiB or 500kB.
+type Size int
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *Size) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	// The library drops commas, and would take 1,5MB for 15 MB.
+	if err != nil || n == 0 || n > math.MaxInt32 || strings.Contains(string(text), ",") {
+		return errors.New("a size below 2GiB, such as 32MiB")
+	}
+	*s = Size(n)
+	return nil
+}
+
+func (s Size) String() string {
+	switch {
+	case s%(1<<20) == 0:
+		return strconv.Itoa(int(s>>20)) + " MiB"
+	case s%(1<<10) == 0:
+		return strconv.Itoa(int(s>>10)) + " KiB"
+	}
+	return strconv.Itoa(int(s)) + " bytes"
+}
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (n *Network) UnmarshalText(text []byte) (err error) {
+	if addr, err := netip.ParseAddr(string(text)); err == nil {
+		n.Prefix = netip.PrefixFrom(addr, addr.BitLen())
+		return nil
+	}
+	if n.Prefix, err = netip.ParsePrefix(string(text)); err != nil {
+		return errors.New("an IP address, or a range such as 10.0.0.0/8")
+	}
+	return nil
+}
+
+// IsLoopback reports whether a host name or IP address means this machine alone.
+func IsLoopback(host string) bool {
+	addr, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return strings.EqualFold(host, "localhost") || err == nil && addr.Unmap().IsLoopback()
+}

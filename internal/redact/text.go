@@ -1,0 +1,107 @@
+// Package redact keeps secrets out of audit records and logs.
+package redact
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+)
+
+// Mask stands where a secret was.
+const Mask = "[redacted]"
+
+var (
+	secretWords   = []string{"password", "passwd", "passphrase", "secret", "apikey", "privatekey", "accesskey", "authorization", "credential", "cookie"}
+	secretEndings = []string{"token", "jwt", "pwd"}
+	secretNames   = []string{"auth", "pass", "otp", "pin", "cvv", "bearer"}
+)
+
+// SecretName reports whether a key, header or variable of this name holds a secret.
+func SecretName(name string) bool {
+	plain := strings.Map(func(r rune) rune {
+		switch {
+		case 'a' <= r && r <= 'z':
+			return r
+		case 'A' <= r && r <= 'Z':
+			return r + 'a' - 'A'
+		}
+		return -1
+	}, name)
+	return slices.Contains(secretNames, plain) ||
+		slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(plain, word) }) ||
+		slices.ContainsFunc(secretEndings, func(word string) bool { return strings.HasSuffix(plain, word) })
+}
+
+// shape is a way that secrets are written. The pattern's first group is kept.
+type shape struct {
+	hints   []string // in lower case; text with none of them cannot match
+	pattern func() *regexp.Regexp
+}
+
+func newShape(pattern string, hints ...string) shape {
+	return shape{hints, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })}
+}
+
+var shapes = []shape{
+	newShape(`()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[^-]*(?:-[^-]+)*(?:-----END [A-Z ]*-----)?`, "-----begin"),
+	newShape(`(://[^\s/:@]*:)[^\s/]+(@)`, "://"),
+	newShape(`(://)[\w.~%+-]{20,}(@)`, "://"),
+	newShape(`(?i)([?&#](?:key|sig|signature|code|auth|x-amz-signature|x-goog-signature)=)[^\s&#"']+`, "://"),
+	newShape(`(?i)(\bbearer +)[\w.~+/=-]*[\d_.=-][\w.~+/=-]{6,}`, "bearer "),
+	newShape(`(?i)((?:authorization|cookie)\\?["']?[ \t]*[:=][ \t]*\\?["']?)[^\r\n"'\\]+`, "authorization", "cookie"),
+	newShape(`(?i)((?:password|passwd|passphrase|pwd|secret|token|(?:api|access|private|secret)[_-]?key)\\?["']?[ \t]*[:=][ \t]*)(?:\\?"[^"]*"?|'[^']*'?|[^\s&"',;]+)`,
+		"pass", "pwd", "secret", "token", "key"),
+	newShape(`()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`, "eyj"),
+	newShape(`()\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|npm_|AIza)[\w-]{20,}`,
+		"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xox", "sk-", "k_live_", "npm_", "aiza"),
+	newShape(`()\bA[KS]IA[0-9A-Z]{16}\b`, "akia", "asia"),
+}
+
+// Text masks what looks like a secret: passwords in URLs, assignments such as
+// token=..., private keys and the tokens of well-known services.
+func Text(text string) string {
+	lower := strings.ToLower(text)
+	hinted := func(hint string) bool { return strings.Contains(lower, hint) }
+	for _, s := range shapes {
+		if slices.ContainsFunc(s.hints, hinted) {
+			text = s.pattern().ReplaceAllString(text, "${1}"+Mask+"${2}")
+		}
+	}
+	return text
+}
+
+// Clip returns [Text] of text as valid UTF-8 of about limit bytes at most, with
+// an ellipsis if it was cut. Its work depends on limit, not on the length of text.
+func Clip(text string, limit int) string {
+	// Look past the limit, so that a secret that lies across it is still known for one.
+	const lookahead = 512
+	whole := len(text) <= limit+lookahead
+	text = Text(strings.ToValidUTF8(text[:min(len(text), limit+lookahead)], "\uFFFD"))
+	if whole && len(text) <= limit {
+		return text
+	}
+	end := min(limit, len(text))
+	for end > 0 && end < len(text) && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + "…"
+}
+
+// Known returns a function that masks the given secrets, and then what [Text] does.
+func Known(secrets []string) func(string) string {
+	const shortest = 6 // masking every "1" or "true" would hide the message instead
+	secrets = slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
+	for _, secret := range secrets {
+		for line := range strings.Lines(secret) {
+			if line = strings.TrimSpace(line); len(line) >= shortest {
+				pairs = append(pairs, line, Mask)
+			}
+		}
+	}
+	replacer := strings.NewReplacer(pairs...)
+	return func(text string) string { return Text(replacer.Replace(text)) }
+}

@@ -1,0 +1,38 @@
+// Package seal derives a key for each purpose from the gateway's one secret.
+package seal
+
+import (
+	"crypto/hkdf"
+	"crypto/sha256"
+	"encoding/hex"
+)
+
+// Purpose names what a key is for. Stored data depends on these strings.
+type Purpose string
+
+// The purposes.
+const (
+	Tokens     Purpose = "tokens v1"
+	AuditChain Purpose = "audit chain v1"
+	keyID      Purpose = "key id v1"
+)
+
+// Key is the key for one purpose. Its ID names the secret that it comes from,
+// and is stored beside all that the key signs.
+type Key struct {
+	ID    string
+	Bytes []byte
+}
+
+// Derive returns the key for purpose.
+func Derive(secret string, purpose Purpose) Key {
+	return Key{ID: hex.EncodeToString(derive(secret, keyID)[:4]), Bytes: derive(secret, purpose)}
+}
+
+func derive(secret string, purpose Purpose) []byte {
+	key, err := hkdf.Key(sha256.New, []byte(secret), []byte("mcp-gateway"), string(purpose), sha256.Size)
+	if err != nil {
+		panic(err) // only for a length that SHA-256 cannot give
+	}
+	return key
+}

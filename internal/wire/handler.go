@@ -1,0 +1,115 @@
+// Package wire holds what every part of the gateway shares: JSON-RPC messages
+// kept as bytes, the MCP vocabulary, and the Handler and Peer interfaces.
+package wire
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Handler answers requests. An exchange has no protocol generation here: the
+// edges that face clients and servers add and remove what theirs needs.
+type Handler interface {
+	// Handle blocks until the request is answered or ctx ends. It does not
+	// change req.
+	Handle(ctx context.Context, req *Request, peer Peer) (Result, error)
+}
+
+// Peer is the way back to whoever made a request. It is safe for concurrent use.
+type Peer interface {
+	// Notify queues a notification and never waits for the client. It fails
+	// once the request is answered, or when the client is too far behind.
+	Notify(ctx context.Context, n Notification) error
+	// Ask puts one round of questions to the client, and blocks until each has
+	// an answer or ctx ends.
+	Ask(ctx context.Context, questions Questions) (Answers, error)
+}
+
+// Notification is a message that expects no answer.
+type Notification struct {
+	Method string
+	Params Object
+}
+
+// Question is a request from a server to a client: elicitation, sampling or roots.
+type Question struct {
+	Method string
+	Params Object
+}
+
+// Questions is one round of questions, under keys that the asker chose.
+type Questions map[string]Question
+
+// Answers holds the client's results under the keys of their questions.
+type Answers map[string]jsontext.Value
+
+// Request is one client request, with all that is known of who sent it.
+type Request struct {
+	Method string
+	Params Object // without _meta
+	Meta   Object // _meta, without the keys that describe one hop
+
+	Caller  *Caller // nil when authentication failed
+	Client  Client
+	Address string // the client's IP address
+	Session string // a digest of the session id; empty for a client without one
+	TraceID string
+	Began   time.Time
+
+	// Header looks up an HTTP header. It is set only for clients that must
+	// mirror tool arguments into headers, so that the two can be compared.
+	Header func(name string) []string
+	// Mirrors holds the arguments that the tool wants repeated as headers.
+	Mirrors []Mirror
+}
+
+// Caller is an authenticated user. It is shared between requests and never changed.
+type Caller struct {
+	Issuer       string
+	Subject      string
+	Email        string
+	Roles        []string // sorted
+	CredentialID string
+	Expires      time.Time // zero if the credential never does
+}
+
+// User returns the caller's lasting identity.
+func (c *Caller) User() Owner { return Owner{Issuer: c.Issuer, Subject: c.Subject} }
+
+// Owner says whose something is: a user's, one session's of a user, or, as the
+// zero value, everyone's.
+type Owner struct {
+	Issuer, Subject, Session string
+}
+
+// User returns the owner without its session.
+func (o Owner) User() Owner { return Owner{Issuer: o.Issuer, Subject: o.Subject} }
+
+// Owner returns the request's session, or its user if it has none.
+func (r *Request) Owner() Owner {
+	return Owner{Issuer: r.Caller.Issuer, Subject: r.Caller.Subject, Session: r.Session}
+}
+
+// Client is the program that a caller uses, as it describes itself.
+type Client struct {
+	Name         string // name and version
+	Version      string // the protocol revision that it speaks
+	Capabilities Capabilities
+}
+
+// Modern reports whether the client speaks the stateless generation.
+func (c *Client) Modern() bool { return IsModern(c.Version) }
+
+// ClientName turns an MCP clientInfo object into one short label.
+func ClientName(info jsontext.Value) string {
+	const longest = 200
+	o, _ := ParseObject(info)
+	name := strings.TrimSpace(o.Text("name") + " " + o.Text("version"))
+	if len(name) > longest {
+		return strings.Clone(strings.ToValidUTF8(name[:longest], ""))
+	}
+	return name
+}

@@ -1,0 +1,125 @@
+package wire
+
+import "slices"
+
+// The newest protocol revision of each generation.
+const (
+	LegacyVersion = "2025-11-25"
+	ModernVersion = "2026-07-28"
+)
+
+// Versions lists every revision that the gateway speaks, newest first.
+var Versions = []string{ModernVersion, LegacyVersion, "2025-06-18", "2025-03-26", "2024-11-05"}
+
+// IsModern reports whether version is a stateless revision that the gateway speaks.
+func IsModern(version string) bool { return version == ModernVersion }
+
+// IsLegacy reports whether version is a revision with a handshake that the gateway speaks.
+func IsLegacy(version string) bool { return slices.Contains(Versions[1:], version) }
+
+// Requests.
+const (
+	Initialize    = "initialize"
+	Discover      = "server/discover"
+	Ping          = "ping"
+	ListTools     = "tools/list"
+	CallTool      = "tools/call"
+	ListPrompts   = "prompts/list"
+	GetPrompt     = "prompts/get"
+	ListResources = "resources/list"
+	ListTemplates = "resources/templates/list"
+	ReadResource  = "resources/read"
+	Complete      = "completion/complete"
+	Listen        = "subscriptions/listen"
+	Subscribe     = "resources/subscribe"
+	Unsubscribe   = "resources/unsubscribe"
+	SetLogLevel   = "logging/setLevel"
+
+	Elicit    = "elicitation/create"
+	Sample    = "sampling/createMessage"
+	ListRoots = "roots/list"
+)
+
+// Notifications.
+const (
+	Initialized  = "notifications/initialized"
+	Cancelled    = "notifications/cancelled"
+	Progress     = "notifications/progress"
+	Acknowledged = "notifications/subscriptions/acknowledged"
+)
+
+// Keys of _meta.
+const (
+	MetaProgressToken  = "progressToken"
+	MetaTraceParent    = "traceparent"
+	MetaVersion        = "io.modelcontextprotocol/protocolVersion"
+	MetaClientInfo     = "io.modelcontextprotocol/clientInfo"
+	MetaCapabilities   = "io.modelcontextprotocol/clientCapabilities"
+	MetaLogLevel       = "io.modelcontextprotocol/logLevel"
+	MetaServerInfo     = "io.modelcontextprotocol/serverInfo"
+	MetaSubscriptionID = "io.modelcontextprotocol/subscriptionId"
+)
+
+// Cacheable reports whether the results of method carry ttlMs and cacheScope in
+// the modern generation.
+// https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/caching
+func Cacheable(method string) bool {
+	switch method {
+	case Discover, ListTools, ListPrompts, ListResources, ListTemplates, ReadResource:
+		return true
+	}
+	return false
+}
+
+// Kind is one of the things that a server lists.
+type Kind int
+
+// The kinds, in the order of [Kinds].
+const (
+	Tool Kind = iota
+	Prompt
+	Resource
+	Template
+)
+
+// KindInfo is the protocol's vocabulary for one kind.
+type KindInfo struct {
+	Noun       string // for messages
+	Capability string // the server capability that announces it
+	List       string // the method that lists it
+	Field      string // the member of that method's result
+	Key        string // the member that identifies an item
+	Changed    string // the notification that says the list changed
+	Filter     string // the member of a subscriptions/listen filter that asks for Changed
+}
+
+// Kinds is indexed by [Kind].
+var Kinds = [...]KindInfo{
+	Tool:     {"tool", "tools", ListTools, "tools", "name", "notifications/tools/list_changed", "toolsListChanged"},
+	Prompt:   {"prompt", "prompts", ListPrompts, "prompts", "name", "notifications/prompts/list_changed", "promptsListChanged"},
+	Resource: {"resource", "resources", ListResources, "resources", "uri", "notifications/resources/list_changed", "resourcesListChanged"},
+	Template: {"resource template", "resources", ListTemplates, "resourceTemplates", "uriTemplate", "notifications/resources/list_changed", "resourcesListChanged"},
+}
+
+// HasURI reports whether items of the kind are identified by a URI, not a name.
+func (k Kind) HasURI() bool { return k == Resource || k == Template }
+
+// Listing is all that one server offers, in its own words.
+type Listing struct {
+	Instructions string
+	Capabilities Object
+	Items        [len(Kinds)][]Value
+}
+
+// Equal reports whether two listings are the same, byte for byte.
+func (l *Listing) Equal(other *Listing) bool {
+	if l == nil || other == nil {
+		return l == other
+	}
+	for kind := range l.Items {
+		if !slices.EqualFunc(l.Items[kind], other.Items[kind], slices.Equal) {
+			return false
+		}
+	}
+	return l.Instructions == other.Instructions && slices.Equal(l.Capabilities.Value(), other.Capabilities.Value())
+}

@@ -1,0 +1,173 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Message is a JSON-RPC request, notification or response.
+type Message struct {
+	ID     Value // nil in a notification
+	Method string
+	Params Object
+	Result Result // in a response without Error
+	Error  *Error
+}
+
+// IsResponse reports whether the message answers a request.
+func (m *Message) IsResponse() bool { return m.Method == "" }
+
+// ParseClient reads a message from a client. It refuses whatever two JSON readers
+// could understand differently, so that what the gateway checks is what a server
+// runs. On failure the message holds what was read before the fault.
+func ParseClient(text []byte, maxDepth int) (*Message, *Error) {
+	m := new(Message)
+	if !utf8.Valid(text) {
+		return m, Errorf(CodeParse, "the message is not valid UTF-8")
+	}
+	err := scan(text, maxDepth, false, m.read)
+	if err == nil {
+		err = Unambiguous(m.Params)
+	}
+	if err == nil {
+		return m, nil
+	}
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return m, refusal
+	}
+	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return m, Errorf(CodeInvalidRequest, "the key %.100q appears twice in one object", syntax.JSONPointer.LastToken())
+	case isSyntax:
+		return m, Errorf(CodeParse, "the message is not valid JSON: %v at byte %d", syntax.Err, syntax.ByteOffset)
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, errTrailingData):
+		return m, Errorf(CodeParse, "the message is not valid JSON: %v", err)
+	}
+	return m, Errorf(CodeInvalidRequest, "the message is not valid JSON-RPC: %v", err)
+}
+
+// ParseServer reads a message from an upstream server.
+func ParseServer(text []byte) (*Message, error) {
+	m := new(Message)
+	return m, scan(text, 0, true, m.read)
+}
+
+func (m *Message) read(s *scanner) error {
+	var version, method, id Value
+	seen := make([]string, 0, 4)
+	err := s.members(func(name string) (err error) {
+		if slices.Contains(seen, name) {
+			return fmt.Errorf("%q appears twice", name)
+		}
+		seen = append(seen, name)
+		switch null := s.dec.PeekKind() == 'n'; {
+		case name == "jsonrpc":
+			version, err = s.value()
+		case name == "id":
+			if id, err = s.value(); id.Kind() == '"' || id.Kind() == '0' {
+				m.ID = id
+			}
+		case name == "method":
+			method, err = s.value()
+			m.Method, _ = Unquote(method)
+		case name == "params" && !null:
+			m.Params, err = s.object()
+		case name == "result" && !null:
+			m.Result, err = s.result()
+		case name == "error" && !null:
+			m.Error, err = s.rpcError()
+		default:
+			err = s.skip()
+		}
+		if errors.Is(err, errNotObject) {
+			return fmt.Errorf("%q must be an object", name)
+		}
+		return err
+	})
+	answered := m.Error != nil || slices.Contains(seen, "result")
+	switch {
+	case err != nil:
+		return err
+	case string(version) != `"2.0"`:
+		return errors.New(`"jsonrpc" must be "2.0"`)
+	case method != nil && m.Method == "":
+		return errors.New(`"method" must be a string that is not empty`)
+	case method == nil && !answered:
+		return errors.New(`it has none of "method", "result" and "error"`)
+	case method != nil && answered:
+		return errors.New("it is both a request and a response")
+	case m.ID == nil && m.Error == nil && (id != nil || answered):
+		return errors.New(`"id" must be a string or a number`)
+	}
+	return nil
+}
+
+// routingKeys are the members that decide where a request goes, whether it may,
+// and what is recorded of it.
+var routingKeys = []string{
+	"name", "uri", "arguments", "_meta", "ref", "type", "argument", "context", "task", "taskId", "requestState", "inputResponses",
+	MetaProgressToken, MetaVersion, MetaCapabilities, MetaClientInfo, MetaLogLevel,
+}
+
+// Unambiguous refuses a key that differs from a routing key in case alone. Some
+// servers, among them those that use Go's encoding/json, would read it as that key.
+func Unambiguous(o Object) error {
+	for _, m := range o {
+		for _, key := range routingKeys {
+			if m.Name != key && strings.EqualFold(m.Name, key) {
+				return Errorf(CodeInvalidParams, "the key %q could be taken for %q: keys are case-sensitive", m.Name, key)
+			}
+		}
+	}
+	return nil
+}
+
+// Bytes returns the message as JSON.
+func (m *Message) Bytes() []byte {
+	const envelope = 64
+	return m.AppendTo(make([]byte, 0, envelope+len(m.ID)+len(m.Method)+m.Params.size()+m.Result.Fields.size()))
+}
+
+// AppendTo appends the message as JSON.
+func (m *Message) AppendTo(b []byte) []byte {
+	b = append(b, `{"jsonrpc":"2.0"`...)
+	if m.ID != nil {
+		b = append(append(b, `,"id":`...), m.ID...)
+	}
+	switch {
+	case m.Method != "":
+		b = appendQuote(append(b, `,"method":`...), m.Method)
+		if m.Params != nil {
+			b = m.Params.AppendTo(append(b, `,"params":`...))
+		}
+	case m.Error != nil:
+		b = m.Error.object().AppendTo(append(b, `,"error":`...))
+	default:
+		b = m.Result.Fields.AppendTo(append(b, `,"result":`...))
+	}
+	return append(b, '}')
+}
+
+// Line returns the message as JSON with no line break in it.
+func (m *Message) Line() []byte {
+	line := m.Bytes()
+	// In valid JSON a line break can only be white space between tokens.
+	for _, c := range []byte("\n\r") {
+		for rest := line; ; {
+			i := bytes.IndexByte(rest, c)
+			if i < 0 {
+				break
+			}
+			rest[i], rest = ' ', rest[i+1:]
+		}
+	}
+	return line
+}
