@@ -160,6 +160,11 @@ type Limits struct {
 	ProcessesPerUser int           `yaml:"processesPerUser"`
 	LinksPerServer   int           `yaml:"linksPerServer"`
 	LinksPerUser     int           `yaml:"linksPerUser"`
+	RequestsPerUser  int           `yaml:"requestsPerUser"`
+	Subscriptions    int           `yaml:"subscriptions"`
+	ParkedPerUser    int           `yaml:"parkedPerUser"`
+	AnswerTime       time.Duration `yaml:"answerTime"`
+	ReplayBuffer     Size          `yaml:"replayBuffer"`
 }
 
 // Network is an IP address or a CIDR range.
@@ -182,6 +187,11 @@ func Defaults() *Config {
 			ProcessesPerUser: 64,
 			LinksPerServer:   10_000,
 			LinksPerUser:     1000,
+			RequestsPerUser:  10_000,
+			Subscriptions:    1000,
+			ParkedPerUser:    100,
+			AnswerTime:       10 * time.Minute,
+			ReplayBuffer:     256 << 20,
 		},
 	}
 }

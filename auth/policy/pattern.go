@@ -61,3 +61,10 @@ func newPatterns(texts []string) (ps patterns) {
 func (ps patterns) match(text string) bool {
 	return slices.ContainsFunc(ps, func(p pattern) bool { return p.match(text) })
 }
+
+// Selection returns a test for names: that one of include matches, if it is not nil,
+// and none of exclude.
+func Selection(include, exclude []string) func(name string) bool {
+	included, excluded := newPatterns(include), newPatterns(exclude)
+	return func(name string) bool { return (include == nil || included.match(name)) && !excluded.match(name) }
+}

@@ -14,6 +14,7 @@ type Purpose string
 const (
 	Tokens     Purpose = "tokens v1"
 	AuditChain Purpose = "audit chain v1"
+	Rounds     Purpose = "request state v1"
 	keyID      Purpose = "key id v1"
 )
 

@@ -15,6 +15,7 @@ const (
 	CodeInvalidParams      = -32602
 	CodeInternal           = -32603
 	CodeResourceNotFound   = -32002 // legacy only
+	CodeURLElicitation     = -32042 // legacy only
 	CodeHeaderMismatch     = -32020
 	CodeMissingCapability  = -32021
 	CodeUnsupportedVersion = -32022
@@ -87,6 +88,13 @@ func (e *Error) Because(outcome Outcome, reason string) *Error {
 func (e *Error) WithCode(code int) *Error {
 	out := *e
 	out.Code = code
+	return &out
+}
+
+// WithData returns the error with other data.
+func (e *Error) WithData(data Object) *Error {
+	out := *e
+	out.Data = data.Value()
 	return &out
 }
 

@@ -20,31 +20,22 @@ type Handler interface {
 
 // Peer is the way back to whoever made a request. It is safe for concurrent use.
 type Peer interface {
-	// Notify queues a notification and never waits for the client. It fails
-	// once the request is answered, or when the client is too far behind.
-	Notify(ctx context.Context, n Notification) error
+	// Notify queues a notification and never waits for the client. Once the
+	// request is answered it does nothing.
+	Notify(n Notification)
 	// Ask puts one round of questions to the client, and blocks until each has
-	// an answer or ctx ends.
+	// an answer or ctx ends. Questions that were sent outlast the request.
 	Ask(ctx context.Context, questions Questions) (Answers, error)
 }
+
+// ErrNoClient is the error of an Ask whose questions reached nobody.
+var ErrNoClient = Errorf(CodeInternal, "no client is there to answer")
 
 // Notification is a message that expects no answer.
 type Notification struct {
 	Method string
 	Params Object
 }
-
-// Question is a request from a server to a client: elicitation, sampling or roots.
-type Question struct {
-	Method string
-	Params Object
-}
-
-// Questions is one round of questions, under keys that the asker chose.
-type Questions map[string]Question
-
-// Answers holds the client's results under the keys of their questions.
-type Answers map[string]jsontext.Value
 
 // Request is one client request, with all that is known of who sent it.
 type Request struct {
@@ -58,6 +49,10 @@ type Request struct {
 	Session string // a digest of the session id; empty for a client without one
 	TraceID string
 	Began   time.Time
+	CallID  string // the audit record of the call that this request is a part of
+
+	// LogLevel is the least severe level of log messages that the client asked for.
+	LogLevel LogLevel
 
 	// Header looks up an HTTP header. It is set only for clients that must
 	// mirror tool arguments into headers, so that the two can be compared.

@@ -1,6 +1,9 @@
 package wire
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // The newest protocol revision of each generation.
 const (
@@ -45,7 +48,12 @@ const (
 	Initialized  = "notifications/initialized"
 	Cancelled    = "notifications/cancelled"
 	Progress     = "notifications/progress"
+	Log          = "notifications/message"
 	Acknowledged = "notifications/subscriptions/acknowledged"
+	Updated      = "notifications/resources/updated"
+	RootsChanged = "notifications/roots/list_changed"
+
+	ElicitationComplete = "notifications/elicitation/complete"
 )
 
 // Keys of _meta.
@@ -69,6 +77,36 @@ func Cacheable(method string) bool {
 		return true
 	}
 	return false
+}
+
+// Interactive reports whether a modern server may answer method with input_required.
+func Interactive(method string) bool {
+	return method == CallTool || method == GetPrompt || method == ReadResource
+}
+
+// LogLevel is the severity of a log message. Zero means that none was chosen.
+type LogLevel int
+
+var logLevels = []string{"", "debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
+
+// ParseLogLevel reads a level from a JSON string.
+func ParseLogLevel(v Value) (LogLevel, *Error) {
+	name, _ := Unquote(v)
+	if i := slices.Index(logLevels, name); i > 0 {
+		return LogLevel(i), nil
+	}
+	return 0, Errorf(CodeInvalidParams, "the log level must be one of %s", strings.Join(logLevels[1:], ", "))
+}
+
+func (l LogLevel) String() string { return logLevels[l] }
+
+// Admits reports whether n is anything but a log message below this level.
+func (l LogLevel) Admits(n Notification) bool {
+	if n.Method != Log {
+		return true
+	}
+	level, _ := ParseLogLevel(n.Params.Get("level"))
+	return level >= l
 }
 
 // Kind is one of the things that a server lists.
@@ -107,7 +145,6 @@ func (k Kind) HasURI() bool { return k == Resource || k == Template }
 // Listing is all that one server offers, in its own words.
 type Listing struct {
 	Instructions string
-	Capabilities Object
 	Items        [len(Kinds)][]Value
 }
 
@@ -121,5 +158,5 @@ func (l *Listing) Equal(other *Listing) bool {
 			return false
 		}
 	}
-	return l.Instructions == other.Instructions && slices.Equal(l.Capabilities.Value(), other.Capabilities.Value())
+	return l.Instructions == other.Instructions
 }

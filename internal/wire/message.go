@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -130,44 +129,9 @@ func Unambiguous(o Object) error {
 	return nil
 }
 
-// Bytes returns the message as JSON.
-func (m *Message) Bytes() []byte {
-	const envelope = 64
-	return m.AppendTo(make([]byte, 0, envelope+len(m.ID)+len(m.Method)+m.Params.size()+m.Result.Fields.size()))
-}
-
-// AppendTo appends the message as JSON.
-func (m *Message) AppendTo(b []byte) []byte {
-	b = append(b, `{"jsonrpc":"2.0"`...)
-	if m.ID != nil {
-		b = append(append(b, `,"id":`...), m.ID...)
-	}
-	switch {
-	case m.Method != "":
-		b = appendQuote(append(b, `,"method":`...), m.Method)
-		if m.Params != nil {
-			b = m.Params.AppendTo(append(b, `,"params":`...))
-		}
-	case m.Error != nil:
-		b = m.Error.object().AppendTo(append(b, `,"error":`...))
-	default:
-		b = m.Result.Fields.AppendTo(append(b, `,"result":`...))
-	}
-	return append(b, '}')
-}
-
-// Line returns the message as JSON with no line break in it.
-func (m *Message) Line() []byte {
-	line := m.Bytes()
-	// In valid JSON a line break can only be white space between tokens.
-	for _, c := range []byte("\n\r") {
-		for rest := line; ; {
-			i := bytes.IndexByte(rest, c)
-			if i < 0 {
-				break
-			}
-			rest[i], rest = ' ', rest[i+1:]
-		}
-	}
-	return line
+// SameID reports whether two request ids are the same, however a string is escaped.
+func SameID(a, b Value) bool {
+	textA, okA := Unquote(a)
+	textB, okB := Unquote(b)
+	return string(a) == string(b) || okA && okB && textA == textB
 }

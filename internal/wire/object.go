@@ -16,6 +16,12 @@ type Member struct {
 	Value Value
 }
 
+// Field returns a member.
+func Field(name string, value Value) Member { return Member{name, value} }
+
+// Text returns a member whose value is a string.
+func Text(name, text string) Member { return Member{name, Quote(text)} }
+
 // Object is a JSON object whose members keep their order and their bytes. Its
 // methods never change it, so one Object can serve many requests.
 type Object []Member
@@ -77,6 +83,15 @@ func (o Object) Without(names ...string) Object {
 		return o
 	}
 	return slices.DeleteFunc(slices.Clone(o), named)
+}
+
+// Edit returns the object with a member that is an object changed by edit. An
+// absent member counts as an empty one, and one that is left empty is removed.
+func (o Object) Edit(name string, edit func(Object) Object) Object {
+	if child := edit(o.Child(name)); len(child) > 0 {
+		return o.With(name, child.Value())
+	}
+	return o.Without(name)
 }
 
 // Value returns the object as JSON.

@@ -24,10 +24,26 @@ type uriSpan struct {
 // NewResult returns a result with the given members.
 func NewResult(members ...Member) Result { return Result{Fields: members} }
 
+// ParseResult reads a result that lies inside another message.
+func ParseResult(v Value) (r Result, err error) {
+	err = scan(v, 0, true, func(s *scanner) error {
+		r, err = s.result()
+		return err
+	})
+	return r, err
+}
+
+// NeedsInput reports whether the result asks for another round.
+func (r Result) NeedsInput() bool { return r.Fields.Text("resultType") == "input_required" }
+
 // ToolError returns a tool result that tells the model what went wrong.
 func ToolError(text string) Result {
-	block := Object{{"type", Value(`"text"`)}, {"text", Quote(text)}}
-	return NewResult(Member{"content", Array([]Value{block.Value()})}, Member{"isError", Value("true")})
+	return NewResult(Member{"content", TextContent(text)}, Member{"isError", Value("true")})
+}
+
+// TextContent returns the content of a result that is one text.
+func TextContent(text string) Value {
+	return Array([]Value{Object{Text("type", "text"), Text("text", text)}.Value()})
 }
 
 // carriesURIs reports whether the protocol puts resource URIs below a member.

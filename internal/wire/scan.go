@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -172,7 +173,10 @@ func ParseObject(v Value) (o Object, err error) {
 }
 
 // ParseArray splits a JSON array into its elements. An absent or null value gives nil.
-func ParseArray(v Value) (values []Value, err error) {
+func ParseArray(v Value) ([]Value, error) { return ParseArrayUpTo(v, math.MaxInt) }
+
+// ParseArrayUpTo is like ParseArray, and refuses an array with more than limit elements.
+func ParseArrayUpTo(v Value, limit int) (values []Value, err error) {
 	switch v.Kind() {
 	case 0, 'n':
 		return nil, nil
@@ -181,11 +185,41 @@ func ParseArray(v Value) (values []Value, err error) {
 		return nil, fmt.Errorf("expected a JSON array, not %.20s", v)
 	}
 	err = scan(v, 0, true, func(s *scanner) error {
-		return s.elements(']', func(int) error {
+		return s.elements(']', func(index int) error {
+			if index == limit {
+				return Limited("a list has more than %d entries", limit)
+			}
 			element, err := s.value()
 			values = append(values, element)
 			return err
 		})
 	})
 	return values, err
+}
+
+// Lookup returns the value that a path of member names leads to, or nil. Unlike
+// ParseObject it reads objects of any size.
+func Lookup(v Value, path []string) Value {
+	for _, name := range path {
+		var found Value
+		if v.Kind() != '{' {
+			return nil
+		}
+		_ = scan(v, 0, true, func(s *scanner) error { // on an error nothing is found
+			return s.elements('}', func(int) error {
+				quoted, err := s.dec.ReadValue()
+				if err != nil {
+					return err
+				}
+				wanted := memberName(quoted) == name
+				if found, err = s.value(); wanted && err == nil {
+					return io.EOF // the rest need not be read
+				}
+				found = nil
+				return err
+			})
+		})
+		v = found
+	}
+	return v
 }

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/gateway"
+)
+
+func checkCommand(s *source) *cobra.Command {
+	var offline, strict bool
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Validate the config, connect to each server, and name each rule that matches nothing",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := s.load()
+			if err != nil {
+				return err
+			}
+			slog.SetDefault(slog.New(slog.DiscardHandler)) // the report says it all
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+			defer stop()
+			faults, warnings := printReport(cmd.OutOrStdout(), c, gateway.Check(ctx, c, offline))
+			switch {
+			case ctx.Err() != nil:
+				return errors.New("the check was interrupted")
+			case faults > 0 || strict && warnings > 0:
+				return fmt.Errorf("the check failed (errors: %d, warnings: %d)", faults, warnings)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&offline, "offline", false, "start no server and connect to none")
+	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	return cmd
+}

@@ -1,0 +1,84 @@
+// Command gateway is a company's single MCP endpoint.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+func main() {
+	if err := rootCommand().ExecuteContext(context.Background()); err != nil {
+		fmt.Fprintln(os.Stderr, "gateway:", err)
+		os.Exit(1)
+	}
+}
+
+// source is where a command gets its configuration.
+type source struct {
+	path string
+	config.Options
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "gateway",
+		Short:         "One MCP endpoint in front of many servers, with tokens, roles and an audit log",
+		Version:       wire.BuildVersion(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+	s := new(source)
+	root.PersistentFlags().StringVarP(&s.path, "config", "c", "", "the gateway's .yaml `file`, or a client's .json server list (default $GATEWAY_CONFIG, or gateway.yaml)")
+	root.PersistentFlags().StringVar(&s.DataDir, "data-dir", "", "`folder` for the secret and the audit log, in place of dataDir")
+	root.AddCommand(serveCommand(s), checkCommand(s), tokenCommand(s), auditCommand(s), &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "gateway %s (%s, %s/%s)\n", wire.BuildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	})
+	return root
+}
+
+func (s *source) load() (*config.Config, error) {
+	const usual = "gateway.yaml"
+	if s.path = cmp.Or(s.path, os.Getenv("GATEWAY_CONFIG")); s.path == "" {
+		if _, err := os.Stat(usual); errors.Is(err, fs.ErrNotExist) {
+			return nil, errors.New("there is no " + usual + " here: name a config file with -c")
+		}
+		s.path = usual
+	}
+	return config.Load(s.path, s.Options)
+}
+
+// loadWithSecret also returns the secret, which is made if there is none yet.
+func (s *source) loadWithSecret() (*config.Config, string, error) {
+	c, err := s.load()
+	if err != nil {
+		return nil, "", err
+	}
+	secret, err := secretOf(c)
+	return c, secret, err
+}
+
+func secretOf(c *config.Config) (string, error) {
+	if c.Secret != "" {
+		return c.Secret, nil
+	}
+	return seal.StoredSecret(c.DataDir)
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream"
+)
+
+func printWelcome(out io.Writer, s *source, c *config.Config, endpoint string) {
+	flags := "-c " + shellWord(s.path)
+	if s.DataDir != "" {
+		flags += " --data-dir " + shellWord(s.DataDir)
+	}
+	fmt.Fprintf(out, `MCP Gateway %s is listening at %s
+Its secret and audit log are in %s
+
+To connect a client, make a token:
+  gateway token %s --subject YOU --role admin
+and add this to the client's servers:
+  "gateway": {"type": "http", "url": %q, "headers": {"Authorization": "Bearer TOKEN"}}
+
+`, wire.BuildVersion(), endpoint, c.DataDir, flags, endpoint)
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@%+=,-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// printReport prints a table of the servers and all that is amiss, and returns how much is.
+func printReport(out io.Writer, c *config.Config, report *gateway.Report) (faults, warnings int) {
+	var notes []string
+	note := func(count *int, kind, format string, args ...any) {
+		*count++
+		notes = append(notes, kind+": "+fmt.Sprintf(format, args...))
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "SERVER\tNAMESPACE\tTRANSPORT\tISOLATION\tSTATE\tPROTOCOL\tTOOLS\tPROMPTS\tRESOURCES\tTEMPLATES")
+	for _, s := range report.Servers {
+		key := s.Server.Key
+		row := []string{key, cmp.Or(*s.Server.Namespace, `""`), s.Server.Transport, string(s.Server.Isolation), string(s.State), cmp.Or(s.Version, "-")}
+		for _, items := range s.Items {
+			if s.State == upstream.Ready || items != nil {
+				row = append(row, strconv.Itoa(len(items)))
+			} else {
+				row = append(row, "-")
+			}
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+		if s.Problem != "" {
+			note(&faults, "error", "server %s: %s", key, s.Problem)
+		}
+		for _, why := range s.Withheld {
+			note(&faults, "error", "server %s: withheld from clients: %s", key, why)
+		}
+		if s.Noise > 0 {
+			notes = append(notes, fmt.Sprintf("note: server %s: skipped %d lines of output that were not MCP messages", key, s.Noise))
+		}
+	}
+	for _, key := range c.Disabled {
+		fmt.Fprintf(table, "%s\t-\t-\t-\tdisabled\t-\t-\t-\t-\t-\n", key)
+	}
+	_ = table.Flush()
+	for _, text := range append(report.Unmatched, c.Overlaps()...) {
+		note(&warnings, "warning", "%s", text)
+	}
+	if len(report.Servers) == 0 {
+		note(&warnings, "warning", "no server is configured under mcpServers")
+	}
+	if notes != nil {
+		fmt.Fprintf(out, "\n%s\n", strings.Join(notes, "\n"))
+	}
+	return faults, warnings
+}

@@ -1,0 +1,70 @@
+package gateway
+
+import (
+	"context"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+func (x *exchange) dispatch(ctx context.Context) (wire.Result, error) {
+	switch x.req.Method {
+	case wire.CallTool:
+		return x.use(ctx, wire.Tool)
+	case wire.GetPrompt:
+		return x.use(ctx, wire.Prompt)
+	case wire.ReadResource:
+		return x.use(ctx, wire.Resource)
+	case wire.Complete:
+		return x.complete(ctx)
+	case wire.Subscribe:
+		return x.subscribe(ctx)
+	case wire.Listen:
+		return x.listen(ctx)
+	case wire.Initialize, wire.Discover:
+		return x.greet(ctx), nil
+	case wire.SetLogLevel, wire.RootsChanged:
+		for _, s := range x.view().Servers() {
+			x.g.pool.Server(s.Key).Tell(x.req)
+		}
+		return wire.Result{}, nil
+	case wire.Ping, wire.Unsubscribe:
+		return wire.Result{}, nil
+	}
+	for kind, info := range wire.Kinds {
+		if x.req.Method == info.List {
+			return x.list(ctx, wire.Kind(kind))
+		}
+	}
+	return wire.Result{}, wire.UnknownMethod(x.req.Method)
+}
+
+func (x *exchange) view() *catalog.View { return x.g.catalog.View(x.req.Owner(), x.req.Caller.Roles) }
+
+// What the gateway declares does not depend on its servers, which come and go.
+const commonCapabilities = `"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
+	`"resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}`
+
+var capabilities = wire.Value(`{` + commonCapabilities + `,"extensions":{"io.modelcontextprotocol/ui":{}}}`)
+
+func (x *exchange) greet(ctx context.Context) wire.Result {
+	await(ctx, x.g.listable)
+	fields := wire.Object{wire.Field("supportedVersions", wire.Strings(wire.Versions)), wire.Field("capabilities", capabilities)}
+	if x.req.Method == wire.Initialize {
+		fields = append(fields, wire.Field("serverInfo", wire.Identity()))
+		fields[0] = wire.Text("protocolVersion", x.req.Client.Version)
+	}
+	if instructions := x.view().Instructions(); instructions != "" {
+		fields = append(fields, wire.Text("instructions", instructions))
+	}
+	return wire.NewResult(fields...)
+}
+
+func (x *exchange) list(ctx context.Context, kind wire.Kind) (wire.Result, error) {
+	if x.req.Params.Text("cursor") != "" {
+		return wire.Result{}, wire.Errorf(wire.CodeInvalidParams, "unknown cursor: the gateway's lists have one page")
+	}
+	await(ctx, x.g.listable)
+	x.g.pool.Settle(ctx, x.req.Owner())
+	return x.view().List(kind, x.req.Client.Modern()), nil
+}

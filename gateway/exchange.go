@@ -1,0 +1,154 @@
+package gateway
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// exchange is one request on its way along the path, and its audit record.
+type exchange struct {
+	g     *Gateway
+	req   *wire.Request
+	peer  wire.Peer
+	route catalog.Route
+	call  audit.Call
+	note  string // goes into the record's reason
+
+	admitted bool
+	id       audit.ID // set once the intent is recorded
+
+	// A subscription's record ends when it is acknowledged, from another goroutine.
+	ending   sync.Once
+	endedAs  audit.ID
+	endFault error
+}
+
+func (g *Gateway) newExchange(req *wire.Request, peer wire.Peer) *exchange {
+	x := &exchange{g: g, req: req, peer: peer, call: audit.Call{
+		Time: req.Began, CallID: req.CallID, Client: req.Client.Name, Protocol: req.Client.Version,
+		Address: req.Address, Session: req.Session, Method: req.Method, TraceID: req.TraceID,
+		Name: cmp.Or(req.Params.Text("name"), req.Params.Text("uri")),
+	}}
+	if c := req.Caller; c != nil {
+		x.call.Issuer, x.call.Subject, x.call.Email = c.Issuer, c.Subject, c.Email
+		x.call.Roles, x.call.CredentialID, x.call.Arguments = c.Roles, c.CredentialID, req.Params.Get("arguments")
+	}
+	return x
+}
+
+// callID returns what all the records of this exchange's call share.
+func (x *exchange) callID() string {
+	if x.call.CallID != "" {
+		return x.call.CallID
+	}
+	return x.id.String()
+}
+
+// part returns an exchange for something that happens within this one's call.
+func (x *exchange) part(method string, arguments wire.Value) *exchange {
+	part := &exchange{g: x.g, req: x.req, route: x.route, call: x.call}
+	part.call.Time, part.call.CallID, part.call.Method, part.call.Arguments = time.Now(), x.callID(), method, arguments
+	return part
+}
+
+var (
+	errUnrecorded     = wire.Failuref(wire.OutcomeError, "the request was refused, since the audit log cannot be written")
+	errLateUnrecorded = wire.Failuref(wire.OutcomeUnknown, "the request ran, but its outcome could not be written to the audit log, and is withheld")
+)
+
+// begin records the intent. Nothing may reach a server before it has succeeded.
+func (x *exchange) begin() error {
+	if err := x.g.admit(x.req.Caller.User()); err != nil {
+		return err
+	}
+	x.admitted = true
+	id, err := x.g.log.Begin(x.call)
+	if err != nil {
+		return errUnrecorded
+	}
+	x.id = id
+	return nil
+}
+
+func (x *exchange) release() {
+	if x.admitted {
+		x.g.dismiss(x.req.Caller.User())
+	}
+}
+
+// record writes the outcome, once. Nothing may reach the client before it has succeeded.
+func (x *exchange) record(result wire.Result, err error) (audit.ID, error) {
+	x.ending.Do(func() {
+		switch end := x.describe(result, err); {
+		case x.id.Seq != 0:
+			x.endedAs, x.endFault = x.id, x.g.log.Finish(x.id, end)
+		case x.req.Caller == nil || end.Outcome == wire.OutcomeUnauthenticated:
+			x.endedAs, x.endFault = x.g.log.RecordStranger(x.call, end)
+		default:
+			x.endedAs, x.endFault = x.g.log.Record(x.call, end)
+		}
+	})
+	return x.endedAs, x.endFault
+}
+
+func (x *exchange) describe(result wire.Result, err error) audit.End {
+	end := audit.End{Outcome: wire.OutcomeOK, Reason: x.note, DurationMs: audit.Milliseconds(time.Since(x.call.Time))}
+	payloads := x.g.config.Audit.Payloads
+	if err != nil {
+		e := wire.AsError(err)
+		end.Outcome, end.ErrorCode, end.Reason = e.Outcome, e.Code, cmp.Or(e.Reason, e.Message)
+		if e.Relayed() && payloads == config.NoPayloads {
+			end.Reason = "answered with an error" // whose text may repeat the arguments
+		}
+		return end
+	}
+	if result.Fields == nil {
+		return end
+	}
+	switch {
+	case result.NeedsInput():
+		end.Outcome = wire.OutcomeInputRequired
+	case result.Fields.True("isError"):
+		end.Outcome = wire.OutcomeToolError
+	}
+	summary := result.Summary()
+	end.ResultBytes, end.ResultDigest = summary.Bytes, summary.Digest
+	if payloads == config.FullPayloads && x.call.Server != "" { // not the gateway's own lists
+		end.Result = result.Fields.Without("requestState").Value()
+	}
+	return end
+}
+
+// finish records the outcome, and returns what the client gets.
+func (x *exchange) finish(result wire.Result, err error) (wire.Result, error) {
+	id, failed := x.record(result, err)
+	switch {
+	case failed != nil && x.id.Seq != 0:
+		id, err = x.id, errLateUnrecorded
+	case failed != nil:
+		id, err = audit.ID{}, errUnrecorded
+	case err == nil:
+		return result, nil
+	}
+	e := quote(wire.AsError(err), id)
+	if x.req.Method == wire.CallTool && (e.Failure || e.Outcome == wire.OutcomeLimited) {
+		return wire.ToolError(e.Message), nil
+	}
+	return wire.Result{}, e
+}
+
+// quote adds the record's id to an error of the gateway's own.
+func quote(e *wire.Error, id audit.ID) *wire.Error {
+	if e.Relayed() || id.Seq == 0 {
+		return e
+	}
+	quoted := *e
+	quoted.Message += " (audit record " + id.String() + ")"
+	return &quoted
+}

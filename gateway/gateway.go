@@ -1,0 +1,148 @@
+// Package gateway is the one path that every request takes, whatever its transport
+// and generation: resolve its name, decide, record, call the server, record again.
+package gateway
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/auth/policy"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream"
+)
+
+const (
+	// startWait is how long readiness waits for servers that are slow to start.
+	startWait = 10 * time.Second
+	// listWait is how much of that a list waits. The rest is announced as a change.
+	listWait = 1500 * time.Millisecond
+)
+
+// Gateway is a [wire.Handler] for requests whose caller is known.
+type Gateway struct {
+	config  *config.Config
+	log     *audit.Log
+	policy  *policy.Policy
+	catalog *catalog.Catalog
+	pool    *upstream.Pool
+	states  *seal.Box[roundState]
+	hub     hub
+	parking parking
+
+	ctx             context.Context
+	stop            context.CancelCauseFunc
+	ready, listable context.Context // each ends when its wait is over
+
+	mu      sync.Mutex
+	closed  bool
+	running map[wire.Owner]int // for each user, the requests that are begun and not finished
+	work    sync.WaitGroup     // those, and what outlives them
+}
+
+// New returns a gateway, and starts to connect to its servers.
+func New(c *config.Config, secret string, log *audit.Log) *Gateway {
+	g := &Gateway{
+		config: c, log: log, policy: policy.New(c.Roles), states: seal.NewBox[roundState](secret, seal.Rounds),
+		running: map[wire.Owner]int{},
+		hub:     hub{listeners: map[wire.Owner][]*listener{}},
+		parking: parking{calls: map[string]*parked{}, ofUser: map[wire.Owner]int{}},
+	}
+	g.ctx, g.stop = context.WithCancelCause(context.Background())
+	g.catalog = catalog.New(c, g.policy, g.hub.wake)
+	g.pool = upstream.NewPool(c, observer{g.catalog, g})
+	g.pool.Start()
+
+	ready, tried := context.WithTimeout(g.ctx, startWait)
+	listable, release := context.WithTimeout(ready, listWait)
+	g.ready, g.listable = ready, listable
+	g.work.Go(func() {
+		defer release()
+		defer tried()
+		g.pool.Tried(ready)
+	})
+	return g
+}
+
+// ErrStopping is the cause with which a shutdown ends requests.
+var ErrStopping = wire.Failuref(wire.OutcomeUnknown, "the gateway is shutting down: outcome unknown")
+
+// Close waits for running requests, whose contexts the caller has ended, and then stops the servers.
+func (g *Gateway) Close() {
+	g.mu.Lock()
+	g.closed = true
+	g.mu.Unlock()
+	g.stop(ErrStopping)
+	g.work.Wait()
+	g.pool.Close()
+}
+
+// Started is closed when every server has been tried once, or the wait for that is over.
+func (g *Gateway) Started() <-chan struct{} { return g.ready.Done() }
+
+// Ready reports whether the gateway has started and can record requests.
+func (g *Gateway) Ready() bool { return g.ready.Err() != nil && g.log.Healthy() }
+
+// Report returns how each server is doing, and what the config says in vain.
+func (g *Gateway) Report() *Report { return newReport(g.config, g.policy, g.catalog, g.pool) }
+
+// EndSession frees what servers hold for a session that has ended.
+func (g *Gateway) EndSession(owner wire.Owner) { g.pool.EndSession(owner) }
+
+// Handle implements [wire.Handler]. Its errors are [*wire.Error].
+//
+// subscriptions/listen and resources/subscribe are acknowledged through peer, and
+// then last until ctx ends.
+func (g *Gateway) Handle(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
+	x := g.newExchange(req, peer)
+	defer x.release()
+	return x.finish(x.dispatch(ctx))
+}
+
+// Record records an exchange that a transport has dealt with itself, and returns
+// err, which may be nil, as the client should get it.
+func (g *Gateway) Record(req *wire.Request, err error) error {
+	x := g.newExchange(req, nil)
+	if id, failed := x.record(wire.Result{}, err); failed == nil && err != nil {
+		return quote(wire.AsError(err), id)
+	}
+	return err
+}
+
+// admit counts a request that will take a while.
+func (g *Gateway) admit(user wire.Owner) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch limit := g.config.Limits.RequestsPerUser; {
+	case g.closed:
+		return wire.Failuref(wire.OutcomeError, "the gateway is shutting down")
+	case g.running[user] >= limit:
+		return wire.Limited("you have %d requests and subscriptions open, which is the limit (limits.requestsPerUser)", limit)
+	}
+	g.running[user]++
+	g.work.Add(1)
+	return nil
+}
+
+func (g *Gateway) dismiss(user wire.Owner) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.running[user]--; g.running[user] == 0 {
+		delete(g.running, user)
+	}
+	g.work.Done()
+}
+
+// await blocks until one of the gateway's waits is over or ctx ends.
+func await(ctx, wait context.Context) {
+	if wait.Err() == nil {
+		select {
+		case <-wait.Done():
+		case <-ctx.Done():
+		}
+	}
+}

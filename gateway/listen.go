@@ -1,0 +1,150 @@
+package gateway
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// subscribe holds one subscription to one resource.
+func (x *exchange) subscribe(ctx context.Context) (result wire.Result, err error) {
+	out := *x.req
+	if out.Params, err = x.resolve(ctx, wire.Resource, x.req.Params); err == nil {
+		err = x.begin()
+	}
+	if err != nil {
+		return result, err
+	}
+	return x.forward(ctx, &out, x.peer)
+}
+
+// listen tells the client of changes to its lists and to the resources that it names.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/subscriptions
+func (x *exchange) listen(ctx context.Context) (wire.Result, error) {
+	x.call.Arguments = x.req.Params.Get("notifications")
+	filter, err := wire.ParseObject(x.call.Arguments)
+	uris, badList := wire.ParseArray(filter.Get("resourceSubscriptions"))
+	switch limit := x.g.config.Limits.Subscriptions; {
+	case filter == nil || err != nil || badList != nil:
+		return wire.Result{}, wire.Errorf(wire.CodeInvalidParams, `"notifications" must be an object, and its "resourceSubscriptions" a list`)
+	case len(uris) > limit:
+		return wire.Result{}, wire.Limited("a stream can have %d subscriptions (limits.subscriptions)", limit)
+	}
+	if err := x.begin(); err != nil {
+		return wire.Result{}, err
+	}
+	l := x.g.hub.add(x)
+	defer x.g.hub.remove(l)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	var agreed wire.Object
+	for _, kind := range wire.Kinds {
+		if filter.True(kind.Filter) {
+			agreed = agreed.With(kind.Filter, wire.Value("true"))
+		}
+	}
+	seen := x.digests(agreed)
+	var acknowledged atomic.Bool
+	if held := x.subscribeAll(ctx, uris, &acknowledged, &watching); held != nil {
+		agreed = agreed.With("resourceSubscriptions", wire.Array(held))
+	}
+	if _, failed := x.record(wire.Result{}, context.Cause(ctx)); failed != nil {
+		return wire.Result{}, failed
+	}
+	x.peer.Notify(wire.Notification{Method: wire.Acknowledged, Params: wire.Object{wire.Field("notifications", agreed.Value())}})
+	acknowledged.Store(true)
+	for {
+		select {
+		case <-ctx.Done():
+			return wire.Result{}, nil
+		case <-l.changed:
+		}
+		// Only what this caller sees counts, so it learns nothing of the rest.
+		now := x.digests(agreed)
+		for notice, digest := range now {
+			if digest != seen[notice] {
+				x.peer.Notify(wire.Notification{Method: notice})
+			}
+		}
+		seen = now
+	}
+}
+
+// digests returns, for each change notice in filter, a digest of the lists that it is about.
+func (x *exchange) digests(filter wire.Object) map[string]string {
+	view, digests := x.view(), map[string]string{}
+	for kind, info := range wire.Kinds {
+		if filter.True(info.Filter) {
+			digests[info.Changed] += view.List(wire.Kind(kind), x.req.Client.Modern()).Summary().Digest
+		}
+	}
+	return digests
+}
+
+// subscribeAll takes each URI along the path, and returns those that are now watched.
+func (x *exchange) subscribeAll(ctx context.Context, uris []wire.Value, open *atomic.Bool, watching *sync.WaitGroup) (held []wire.Value) {
+	outcomes := map[string]*Subscriber{}
+	for _, uri := range uris {
+		if outcomes[string(uri)] != nil {
+			continue
+		}
+		req := *x.req
+		req.Method, req.Params, req.Meta = wire.Subscribe, wire.Object{wire.Field("uri", uri)}, nil
+		req.CallID, req.Began = x.callID(), time.Now()
+		s := NewSubscriber(func(n wire.Notification) {
+			if open.Load() { // nothing may come before the acknowledgment
+				x.peer.Notify(n)
+			}
+		})
+		outcomes[string(uri)] = s
+		watching.Go(func() { s.Run(ctx, x.g, &req) })
+	}
+	for _, uri := range uris {
+		if s := outcomes[string(uri)]; s != nil && s.Outcome() == nil {
+			held = append(held, uri)
+		}
+		delete(outcomes, string(uri))
+	}
+	return held
+}
+
+// Subscriber runs one resources/subscribe request, and tells whether it took hold.
+type Subscriber struct {
+	updated func(wire.Notification)
+	outcome chan error
+}
+
+// NewSubscriber returns a Subscriber that gives changes of its resource to updated.
+func NewSubscriber(updated func(wire.Notification)) *Subscriber {
+	return &Subscriber{updated, make(chan error, 2)}
+}
+
+// Run blocks for as long as the subscription lasts.
+func (s *Subscriber) Run(ctx context.Context, g *Gateway, req *wire.Request) {
+	_, err := g.Handle(ctx, req, s)
+	s.outcome <- err
+}
+
+// Outcome blocks until the subscription is acknowledged or has failed. It can be called once.
+func (s *Subscriber) Outcome() error { return <-s.outcome }
+
+// Notify implements [wire.Peer].
+func (s *Subscriber) Notify(n wire.Notification) {
+	switch n.Method {
+	case wire.Acknowledged:
+		s.outcome <- nil
+	case wire.Updated:
+		s.updated(n)
+	}
+}
+
+// Ask implements [wire.Peer].
+func (*Subscriber) Ask(context.Context, wire.Questions) (wire.Answers, error) {
+	return nil, wire.ErrNoClient
+}

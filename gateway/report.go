@@ -1,0 +1,64 @@
+package gateway
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/mcpgateway/mcp-gateway/auth/policy"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream"
+)
+
+// Report is the state of a configuration, for its operator.
+type Report struct {
+	Servers []ServerReport
+	// Unmatched names each pattern of a rule that matches nothing.
+	Unmatched []string
+}
+
+// ServerReport is one server's state and what it offers.
+type ServerReport struct {
+	*catalog.Shelf
+	upstream.Status
+}
+
+// Check connects to every server once, unless offline, and reports on them. It serves no client.
+func Check(ctx context.Context, c *config.Config, offline bool) *Report {
+	rules := policy.New(c.Roles)
+	shelves := catalog.New(c, rules, func(wire.Owner) {})
+	pool := upstream.NewPool(c, observer{Catalog: shelves})
+	defer pool.Close()
+	if !offline {
+		pool.Start()
+		pool.Tried(ctx)
+	}
+	report := newReport(c, rules, shelves, pool)
+	for i := 0; offline && i < len(report.Servers); i++ {
+		report.Servers[i].State = "unchecked"
+	}
+	return report
+}
+
+func newReport(c *config.Config, rules *policy.Policy, shelves *catalog.Catalog, pool *upstream.Pool) *Report {
+	// A server is listed before it is ready, so its status is read first.
+	statuses := map[string]upstream.Status{}
+	for key := range c.Servers {
+		statuses[key] = pool.Server(key).Status()
+	}
+	r, offers := &Report{}, map[string][]policy.Target{}
+	for _, shelf := range shelves.Shelves() {
+		key := shelf.Server.Key
+		r.Servers = append(r.Servers, ServerReport{shelf, statuses[key]})
+		if statuses[key].State == upstream.Ready {
+			offers[key] = nil
+			for _, item := range slices.Concat(shelf.Items[:]...) {
+				offers[key] = append(offers[key], item.Target())
+			}
+		}
+	}
+	r.Unmatched = rules.Unmatched(slices.AppendSeq(slices.Clone(c.Disabled), maps.Keys(c.Servers)), offers)
+	return r
+}

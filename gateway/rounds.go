@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"context"
+	"crypto/sha256"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// roundState is what a requestState holds. It is a stored format.
+type roundState struct {
+	Call     string     `json:"call"`
+	Expires  int64      `json:"expires"`           // in Unix milliseconds
+	Upstream wire.Value `json:"upstream,omitzero"` // a modern server's own requestState
+	Parked   string     `json:"parked,omitzero"`   // the ticket of a call that waits in the gateway
+}
+
+// round runs one round of a request that may take several. Each has its own record,
+// and is decided anew. A modern server's rounds are relayed with its state sealed,
+// and any other call that asks a modern client something is parked.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
+func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Result, err error) {
+	var state roundState
+	if out.Params.Has("requestState") {
+		if state, err = x.openState(); err != nil {
+			return result, err
+		}
+		x.call.CallID, out.Params = state.Call, out.Params.Without("requestState")
+		if state.Upstream != nil {
+			out.Params = out.Params.With("requestState", state.Upstream)
+		}
+	}
+	if err := x.begin(); err != nil {
+		return result, err
+	}
+	var ticket string
+	switch client := &x.req.Client; {
+	case state.Parked != "":
+		result, ticket, err = x.unpark(ctx, state.Parked)
+	case client.Modern() && client.Capabilities.CanAsk():
+		result, ticket, err = x.runParkable(ctx, out)
+	default:
+		result, err = x.forward(ctx, out, x.peer)
+	}
+	if err != nil || !result.NeedsInput() {
+		return result, err
+	}
+	questions, _ := wire.ParseQuestions(result.Fields.Get("inputRequests"))
+	var methods []string
+	for _, q := range questions {
+		methods = append(methods, q.Method)
+	}
+	if slices.Sort(methods); methods != nil {
+		x.note = "asks for " + strings.Join(slices.Compact(methods), ", ")
+	}
+	sealed, err := x.g.states.Seal(roundState{
+		Call: x.callID(), Expires: time.Now().Add(x.g.config.Limits.AnswerTime).UnixMilli(),
+		Upstream: result.Fields.Get("requestState"), Parked: ticket,
+	}, x.binding())
+	return wire.NewResult(result.Fields.With("requestState", wire.Quote(sealed))...), err
+}
+
+func (x *exchange) openState() (roundState, error) {
+	state, err := x.g.states.Open(x.req.Params.Text("requestState"), x.binding())
+	switch {
+	case err != nil:
+		return state, wire.Errorf(wire.CodeInvalidParams, "invalid requestState: it was changed, or belongs to another user or request").
+			Because(wire.OutcomeDenied, "")
+	case time.Now().UnixMilli() > state.Expires:
+		x.call.CallID = state.Call
+		return state, wire.Errorf(wire.CodeInvalidParams, "the requestState has expired (limits.answerTime): make the request again without it")
+	}
+	return state, nil
+}
+
+// binding ties a state to its user, its target and its arguments, however those are spelt.
+func (x *exchange) binding() []byte {
+	arguments := slices.Clone(x.req.Params.Get("arguments"))
+	if arguments.Kind() != '{' {
+		arguments = wire.Value("{}")
+	}
+	_ = arguments.Format(jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true)) // it was scanned before
+	c := &x.call
+	sum := sha256.Sum256(append(wire.Strings([]string{c.Issuer, c.Subject, c.Profile, c.Method, c.Server, c.Name}), arguments...))
+	return sum[:]
+}

@@ -1,0 +1,55 @@
+package transport
+
+import (
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// batchVersion is the one revision that has JSON-RPC batches.
+	batchVersion = "2025-03-26"
+	maxBatch     = 100
+)
+
+// postBatch takes each entry of a batch along the path by itself, side by side.
+func (in *inbound) postBatch(body []byte) *refusal {
+	notOffered := refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "a batch is possible only in a session of revision %s", batchVersion)
+	if in.header(wire.HeaderSession) == "" || wire.IsModern(in.header(wire.HeaderVersion)) {
+		return notOffered
+	}
+	s, refused := in.session()
+	if refused != nil {
+		return refused
+	} else if s.Client.Version != batchVersion {
+		return notOffered
+	}
+	entries, err := wire.ParseArrayUpTo(body, maxBatch)
+	switch {
+	case err != nil && wire.AsError(err).Outcome == wire.OutcomeLimited:
+		return badRequest(err)
+	case err != nil:
+		return refuse(http.StatusBadRequest, wire.CodeParse, "the batch is not valid JSON")
+	case len(entries) == 0:
+		return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "the batch is empty")
+	}
+
+	peer, responses := in.newLegacyPeer(s), make([]*wire.Message, len(entries))
+	var running sync.WaitGroup
+	for i, text := range entries {
+		entry := *in
+		switch m, err := entry.parse(text); {
+		case err != nil:
+			responses[i] = wire.Response(entry.responseID(), wire.Result{}, in.server.gateway.Record(&entry.req, err))
+		case m.ID == nil || m.IsResponse():
+			entry.take(s, m)
+		default:
+			running.Go(func() { responses[i] = entry.request(s, m, peer) })
+		}
+	}
+	running.Wait()
+	peer.finishBatch(slices.DeleteFunc(responses, func(m *wire.Message) bool { return m == nil }))
+	return nil
+}

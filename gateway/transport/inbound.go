@@ -1,0 +1,199 @@
+package transport
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const allowedMethods = "POST, GET, DELETE, OPTIONS"
+
+// inbound is one HTTP request to the MCP endpoint, with what is known of it so far.
+type inbound struct {
+	server *Server
+	w      http.ResponseWriter
+	r      *http.Request
+	req    wire.Request
+	id     wire.Value  // of its JSON-RPC message
+	meta   wire.Object // that message's whole _meta
+}
+
+func (s *Server) newInbound(w http.ResponseWriter, r *http.Request) *inbound {
+	in := &inbound{server: s, w: w, r: r}
+	in.req = wire.Request{Began: time.Now(), Address: s.guard.address(r), TraceID: traceID(in.header("Traceparent"))}
+	return in
+}
+
+// header returns a header whose name is given in canonical form.
+func (in *inbound) header(name string) string {
+	if values := in.r.Header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// responseID returns the id for an error, which is null if the request's is not known.
+func (in *inbound) responseID() wire.Value {
+	if in.id == nil {
+		return wire.Value("null")
+	}
+	return in.id
+}
+
+func (in *inbound) serve() *refusal {
+	if refused := in.server.guard.check(in.w, in.r); refused != nil {
+		return refused
+	}
+	if in.r.Method == http.MethodOptions { // a browser sends no token with its preflight
+		in.w.Header().Set("Allow", allowedMethods)
+		in.w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
+	if refused := in.authenticate(); refused != nil {
+		return refused
+	}
+	switch modern := wire.IsModern(in.header(wire.HeaderVersion)); {
+	case in.r.Method == http.MethodPost:
+		return in.post()
+	case in.r.Method == http.MethodGet && !modern && in.header(wire.HeaderSession) != "":
+		return in.get()
+	case in.r.Method == http.MethodDelete && !modern && in.header(wire.HeaderSession) != "":
+		return in.delete()
+	}
+	in.w.Header().Set("Allow", "POST, OPTIONS")
+	return refuse(http.StatusMethodNotAllowed, wire.CodeInvalidRequest,
+		"this is a Streamable HTTP endpoint: send messages with POST; GET and DELETE need a session")
+}
+
+func (in *inbound) authenticate() *refusal {
+	credential := in.header("Authorization")
+	caller, err := in.server.auth.Identify(credential, credential == "" && direct(in.r))
+	if in.req.Caller = caller; err == nil {
+		return nil
+	}
+	// A stranger's message is read only to say what was tried, and only if it is small.
+	if size := in.r.ContentLength; 0 < size && size <= 16<<10 {
+		if body, refused := in.readBody(); refused == nil {
+			m, _ := wire.ParseClient(body, in.server.limits.MessageDepth)
+			in.id, in.req.Method, in.req.Params = m.ID, m.Method, m.Params.Without("arguments")
+		}
+	}
+	challenge := `Bearer realm="` + wire.Product + `"`
+	if !errors.Is(err, auth.ErrNoToken) {
+		challenge += `, error="invalid_token"`
+	}
+	in.w.Header().Set("WWW-Authenticate", challenge)
+	return &refusal{http.StatusUnauthorized, wire.Errorf(wire.CodeUnauthenticated, "%v", err).Because(wire.OutcomeUnauthenticated, "")}
+}
+
+func (in *inbound) readBody() (body []byte, _ *refusal) {
+	limit, size := in.server.limits.MessageSize, in.r.ContentLength
+	var err error
+	switch {
+	case size > int64(limit):
+	case 0 <= size && size <= 1<<20:
+		body = make([]byte, size)
+		_, err = io.ReadFull(in.r.Body, body)
+	default: // memory is spent as the bytes come, not as they are promised
+		body, err = io.ReadAll(io.LimitReader(in.r.Body, int64(limit)+1))
+	}
+	switch {
+	case size > int64(limit) || len(body) > int(limit):
+		return nil, &refusal{http.StatusRequestEntityTooLarge, wire.Limited("the message is larger than %v (limits.messageSize)", limit)}
+	case err != nil:
+		return nil, refuse(http.StatusBadRequest, wire.CodeParse, "the request's body ended early")
+	}
+	return body, nil
+}
+
+func (in *inbound) post() *refusal {
+	// A page on any origin can post other types without a preflight.
+	if wire.MediaType(in.header("Content-Type")) != wire.TypeJSON {
+		return refuse(http.StatusUnsupportedMediaType, wire.CodeInvalidRequest, "the Content-Type must be %s", wire.TypeJSON)
+	}
+	if encoding := in.header("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return refuse(http.StatusUnsupportedMediaType, wire.CodeInvalidRequest, "the body must have no Content-Encoding")
+	}
+	if json, events := in.accepts(); !json && !events {
+		return refuse(http.StatusNotAcceptable, wire.CodeInvalidRequest, "Accept must allow %s or %s", wire.TypeJSON, wire.TypeEvents)
+	}
+	body, refused := in.readBody()
+	if refused != nil {
+		return refused
+	}
+	if wire.Value(body).Kind() == '[' {
+		return in.postBatch(body)
+	}
+	m, err := in.parse(body)
+	if err != nil {
+		return badRequest(err)
+	}
+	// A client's generation comes from its version, before its method.
+	if version := in.header(wire.HeaderVersion); in.meta.Has(wire.MetaVersion) && !wire.IsLegacy(in.meta.Text(wire.MetaVersion)) ||
+		wire.IsModern(version) {
+		return in.postModern(m)
+	}
+	return in.postLegacy(m)
+}
+
+// hopKeys are the members of _meta that describe the hop from the client alone.
+var hopKeys = []string{wire.MetaVersion, wire.MetaClientInfo, wire.MetaCapabilities, wire.MetaLogLevel}
+
+// parse reads one message into the request.
+func (in *inbound) parse(text []byte) (*wire.Message, error) {
+	m, refused := wire.ParseClient(text, in.server.limits.MessageDepth)
+	in.id, in.req.Method, in.req.Params = m.ID, m.Method, m.Params.Without("_meta")
+	if refused != nil {
+		return nil, refused
+	}
+	if !m.Params.Has("_meta") {
+		return m, nil
+	}
+	var err error
+	if in.meta, err = wire.ParseObject(m.Params.Get("_meta")); err != nil {
+		return nil, wire.Errorf(wire.CodeInvalidParams, `"_meta" cannot be read: %v`, err)
+	}
+	in.req.Meta = in.meta.Without(hopKeys...)
+	if id := traceID(in.meta.Text(wire.MetaTraceParent)); id != "" {
+		in.req.TraceID = id
+	}
+	return m, wire.Unambiguous(in.meta)
+}
+
+var traceParent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-`)
+
+// traceID returns the trace id in a W3C traceparent, or "".
+func traceID(parent string) string {
+	if parent == "" || !traceParent.MatchString(parent) {
+		return ""
+	}
+	return parent[3:35]
+}
+
+// accepts reports which forms of answer the client takes. With no Accept it takes any.
+func (in *inbound) accepts() (json, events bool) {
+	values := in.r.Header["Accept"]
+	if len(values) == 0 || values[0] == "" || values[0] == wire.TypeJSON+", "+wire.TypeEvents {
+		return true, true
+	}
+	for entry := range strings.SplitSeq(strings.Join(values, ","), ",") {
+		if _, weight, found := strings.Cut(strings.ReplaceAll(entry, " ", ""), ";q="); !found || strings.Trim(weight, "0.") != "" {
+			name := wire.MediaType(entry)
+			json = json || slices.Contains([]string{wire.TypeJSON, "application/*", "*/*"}, name)
+			events = events || slices.Contains([]string{wire.TypeEvents, "text/*", "*/*"}, name)
+		}
+	}
+	return json, events
+}
+
+func unsupportedVersion(requested string) *refusal {
+	e := wire.Errorf(wire.CodeUnsupportedVersion, "unsupported protocol version %.40q: the gateway speaks %s", requested, strings.Join(wire.Versions, ", "))
+	return badRequest(e.WithData(wire.Object{wire.Field("supported", wire.Strings(wire.Versions)), wire.Text("requested", requested)}))
+}

@@ -1,0 +1,168 @@
+package transport
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/session"
+)
+
+// legacyPatience is how long a silent call may still be answered as JSON. After that
+// it becomes a stream, which the client can resume.
+const legacyPatience = time.Second
+
+// postLegacy serves a message of the generation with sessions.
+// https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#streamable-http
+func (in *inbound) postLegacy(m *wire.Message) *refusal {
+	if m.Method == wire.Initialize && m.ID != nil {
+		return in.initialize(m)
+	}
+	s, refused := in.session()
+	if refused != nil {
+		return refused
+	}
+	if m.ID == nil || m.IsResponse() {
+		in.take(s, m)
+		in.w.WriteHeader(http.StatusAccepted)
+		return nil
+	}
+	peer := in.newLegacyPeer(s)
+	peer.finish(http.StatusOK, in.request(s, m, peer))
+	return nil
+}
+
+// initialize starts a new session, whatever session id the request still carries.
+func (in *inbound) initialize(m *wire.Message) *refusal {
+	client := &in.req.Client
+	client.Name, client.Version = wire.ClientName(m.Params.Get("clientInfo")), m.Params.Text("protocolVersion")
+	if client.Version == "" {
+		return refuse(http.StatusBadRequest, wire.CodeInvalidParams, `initialize needs a "protocolVersion"`)
+	} else if !wire.IsLegacy(client.Version) {
+		client.Version = wire.LegacyVersion
+	}
+	const largestCapabilities = 16 << 10 // they are kept for as long as the session
+	if len(m.Params.Get("capabilities")) > largestCapabilities {
+		return badRequest(wire.Limited("the client's capabilities are larger than %d bytes", largestCapabilities))
+	}
+	client.Capabilities.Object = m.Params.Child("capabilities")
+	s, err := in.server.sessions.Create(in.req.Caller.User(), *client)
+	if err != nil {
+		return &refusal{http.StatusTooManyRequests, err}
+	}
+	in.req.Session = s.Owner.Session
+	result, err := in.server.gateway.Handle(in.r.Context(), &in.req, nil)
+	if err != nil {
+		in.server.sessions.Delete(s)
+	} else {
+		in.w.Header()[wire.HeaderSession] = []string{s.ID}
+	}
+	var out reply
+	out.init(in, 0, func() *session.Stream { return session.NewStream(in.server.limits) })
+	out.finish(http.StatusOK, wire.Response(m.ID, result, err))
+	return nil
+}
+
+// session finds the caller's session, and adds what it knows to the request.
+func (in *inbound) session() (*session.Session, *refusal) {
+	if version := in.header(wire.HeaderVersion); version != "" && !wire.IsLegacy(version) {
+		return nil, unsupportedVersion(version)
+	}
+	id := in.header(wire.HeaderSession)
+	if id == "" {
+		return nil, refuse(http.StatusBadRequest, wire.CodeInvalidRequest,
+			"the request has no %s header: start a session with initialize, or name revision %s in _meta", wire.HeaderSession, wire.ModernVersion)
+	}
+	s := in.server.sessions.Get(id, in.req.Caller.User())
+	if s == nil {
+		in.req.Session = session.Digest(id)
+		return nil, refuse(http.StatusNotFound, wire.CodeInvalidRequest, "unknown or expired session: start a new one with initialize")
+	}
+	in.req.Session, in.req.Client, in.req.LogLevel = s.Owner.Session, s.Client, s.LogLevel()
+	return s, nil
+}
+
+func (in *inbound) delete() *refusal {
+	s, refused := in.session()
+	if refused != nil {
+		return refused
+	}
+	in.req.Method = http.MethodDelete
+	in.server.sessions.Delete(s)
+	_ = in.server.gateway.Record(&in.req, nil)
+	in.w.WriteHeader(http.StatusOK)
+	return nil
+}
+
+// take deals with a notification or a response.
+func (in *inbound) take(s *session.Session, m *wire.Message) {
+	g := in.server.gateway
+	switch {
+	case m.IsResponse():
+		// An answer is recorded with its question.
+		if !s.Answer(m) {
+			in.req.Method = "response"
+			_ = g.Record(&in.req, wire.Errorf(wire.CodeInvalidRequest, "no question waits for this response"))
+		}
+	case m.Method == wire.RootsChanged:
+		_, _ = g.Handle(s.Context(), &in.req, nil) // there is no way to answer a notification
+	default:
+		if m.Method == wire.Cancelled {
+			s.Cancel(m.Params.Get("requestId"))
+		}
+		_ = g.Record(&in.req, nil)
+	}
+}
+
+var modernOnly = []string{wire.Discover, wire.Listen}
+
+// request runs a request and returns its response. A dropped connection does not cancel it.
+func (in *inbound) request(s *session.Session, m *wire.Message, peer wire.Peer) *wire.Message {
+	ctx, done := s.Run(m.ID)
+	defer done()
+	result, err := in.handleLegacy(ctx, s, peer)
+	return wire.Response(m.ID, legacyResult(result), err)
+}
+
+func (in *inbound) handleLegacy(ctx context.Context, s *session.Session, peer wire.Peer) (wire.Result, error) {
+	g, req := in.server.gateway, &in.req
+	switch {
+	case slices.Contains(modernOnly, req.Method), req.Method == wire.RootsChanged:
+		return wire.Result{}, g.Record(req, wire.UnknownMethod(req.Method))
+	case req.Method == wire.Initialize:
+		return wire.Result{}, g.Record(req, wire.Errorf(wire.CodeInvalidRequest, "initialize cannot be part of a batch"))
+	case req.Method == wire.Subscribe:
+		return wire.Result{}, in.subscribe(ctx, s)
+	case req.Method == wire.Unsubscribe:
+		in.unsubscribe(s)
+	case req.Method == wire.SetLogLevel:
+		level, invalid := wire.ParseLogLevel(req.Params.Get("level"))
+		if invalid != nil {
+			return wire.Result{}, g.Record(req, invalid)
+		}
+		req.LogLevel = level
+		s.SetLogLevel(level)
+	}
+	return g.Handle(ctx, req, peer)
+}
+
+// legacyResult takes out of a modern server's result what a legacy client would refuse.
+func legacyResult(result wire.Result) wire.Result {
+	fields := result.Fields
+	if !fields.Has("resultType") {
+		return result
+	}
+	fields = fields.Without("resultType", "ttlMs", "cacheScope")
+	if fields.Child("_meta").Has(wire.MetaServerInfo) {
+		fields = fields.Edit("_meta", func(meta wire.Object) wire.Object { return meta.Without(wire.MetaServerInfo) })
+	}
+	if structured := fields.Get("structuredContent"); structured != nil && structured.Kind() != '{' {
+		if content, _ := wire.ParseArray(fields.Get("content")); len(content) == 0 {
+			fields = fields.With("content", wire.TextContent(string(structured)))
+		}
+		fields = fields.Without("structuredContent")
+	}
+	return wire.NewResult(fields...)
+}

@@ -1,0 +1,134 @@
+package transport
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/session"
+)
+
+// reply is the answer to one POST. It is plain JSON unless something must be sent
+// ahead of the response, or that takes long: then it becomes an event stream, which
+// a goroutine of its own writes. The zero value sends nothing.
+type reply struct {
+	in           *inbound
+	json, events bool // what the client accepts
+	newStream    func() *session.Stream
+	broken       context.CancelCauseFunc // if set, is called when the stream breaks
+	timer        *time.Timer
+
+	mu       sync.Mutex
+	finished bool
+	stream   *session.Stream
+	pumped   chan struct{}
+}
+
+// init prepares the reply. It becomes a stream after patience, unless that is zero.
+func (r *reply) init(in *inbound, patience time.Duration, newStream func() *session.Stream) {
+	r.in, r.newStream = in, newStream
+	if r.json, r.events = in.accepts(); r.events && patience > 0 {
+		r.timer = time.AfterFunc(patience, func() { r.send(nil) })
+	}
+}
+
+func (r *reply) stopTimer() {
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+}
+
+// send queues a message ahead of the response, and reports whether it could. With
+// nil it only starts the stream.
+func (r *reply) send(m *wire.Message) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.finished || !r.events {
+		return false
+	}
+	r.start()
+	return m == nil || r.stream.Append(m.Line())
+}
+
+func (r *reply) start() {
+	if r.stream != nil {
+		return
+	}
+	r.stream, r.pumped = r.newStream(), make(chan struct{})
+	reader := r.stream.Read()
+	go func() {
+		defer close(r.pumped)
+		if err := pump(r.in.r.Context(), r.in.w, reader, primes(r.in.req.Client.Version)); err != nil && r.broken != nil {
+			r.broken(wire.Cancellation("the client closed its stream, or stopped reading it"))
+		}
+	}()
+}
+
+// close ends the reply as a stream if it is one, or must be one, and reports whether it did.
+func (r *reply) close(wantsStream bool, responses ...*wire.Message) bool {
+	r.stopTimer()
+	r.mu.Lock()
+	if r.finished = true; wantsStream {
+		r.start()
+	}
+	r.mu.Unlock()
+	if r.stream == nil {
+		return false
+	}
+	for _, m := range responses {
+		r.stream.Append(m.Line())
+	}
+	r.stream.Close()
+	<-r.pumped
+	return true
+}
+
+// finish sends the response. The status counts only if no stream has started.
+func (r *reply) finish(status int, m *wire.Message) {
+	if !r.close(!r.json && status == http.StatusOK, m) {
+		writeJSON(r.in.w, status, m)
+	}
+}
+
+func (r *reply) finishBatch(responses []*wire.Message) {
+	if r.close(!r.json && len(responses) > 0, responses...) {
+		return
+	}
+	if len(responses) == 0 {
+		r.in.w.WriteHeader(http.StatusAccepted)
+		return
+	}
+	values := make([]wire.Value, len(responses))
+	for i, m := range responses {
+		values[i] = m.Bytes()
+	}
+	writeBody(r.in.w, http.StatusOK, [][]byte{wire.Array(values)})
+}
+
+var (
+	contentJSON = []string{wire.TypeJSON}
+	scratch     = sync.Pool{New: func() any { return new([2048]byte) }}
+)
+
+func writeJSON(w http.ResponseWriter, status int, m *wire.Message) {
+	buffer := scratch.Get().(*[2048]byte)
+	defer scratch.Put(buffer)
+	writeBody(w, status, m.Parts(buffer[:]))
+}
+
+func writeBody(w http.ResponseWriter, status int, parts [][]byte) {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	header := w.Header()
+	header["Content-Type"], header["Content-Length"] = contentJSON, []string{strconv.Itoa(size)}
+	w.WriteHeader(status)
+	out := deadlineWriter{w: w}
+	for _, part := range parts {
+		out.write(part)
+	}
+}

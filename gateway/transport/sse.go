@@ -1,0 +1,123 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/session"
+)
+
+const (
+	// keepAlive is well under the idle limit of common proxies.
+	keepAlive = 15 * time.Second
+	// A client must take each writeChunk within writeTimeout. A response has no deadline as a whole.
+	writeChunk, writeTimeout = 1 << 20, 30 * time.Second
+)
+
+// deadlineWriter writes a response, and gives up on a client that has stopped reading.
+type deadlineWriter struct {
+	w   http.ResponseWriter
+	err error
+	// allowed is how much may be written before the deadline is moved on.
+	allowed int
+}
+
+func (d *deadlineWriter) write(b []byte) {
+	for part := range slices.Chunk(b, writeChunk) {
+		if d.allowed -= len(part); d.allowed < 0 {
+			d.allowed = writeChunk
+			_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(writeTimeout))
+		}
+		if d.err == nil {
+			_, d.err = d.w.Write(part)
+		}
+	}
+}
+
+// flush sends what is written, and lifts the deadline for the wait that follows.
+func (d *deadlineWriter) flush() {
+	controller := http.NewResponseController(d.w)
+	if d.err == nil {
+		d.err = controller.Flush()
+	}
+	d.allowed = 0
+	_ = controller.SetWriteDeadline(time.Time{})
+}
+
+// primes reports whether clients of a revision expect a first event with an id and
+// no data. Those of earlier ones would fail to parse it.
+func primes(version string) bool { return version == wire.LegacyVersion }
+
+var streamHeaders = http.Header{
+	"Content-Type":      {wire.TypeEvents},
+	"Cache-Control":     {"no-cache, no-transform"},
+	"X-Accel-Buffering": {"no"},
+}
+
+// pump writes a stream as server-sent events, until it or ctx ends or the client fails.
+func pump(ctx context.Context, w http.ResponseWriter, reader *session.Reader, prime bool) error {
+	defer reader.Close()
+	for name, values := range streamHeaders {
+		w.Header()[name] = values
+	}
+	out := deadlineWriter{w: w}
+	head := make([]byte, 0, 64)
+	if prime && reader.Resumable() {
+		out.write(append(reader.AppendID(append(head, "id: "...), 0), "\ndata: \n\n"...))
+	} else {
+		out.write([]byte(":\n\n")) // some proxies hold the headers back until the body starts
+	}
+	idle := time.NewTimer(keepAlive)
+	defer idle.Stop()
+	var batch [][]byte
+	for {
+		var last bool
+		var err error
+		if batch, last, err = reader.Next(batch[:0]); errors.Is(err, session.ErrReplaced) {
+			return err
+		} else if err != nil {
+			return abort(w, err)
+		}
+		for i, data := range batch {
+			b := append(head, "event: message\n"...)
+			if reader.Resumable() {
+				b = append(reader.AppendID(append(b, "id: "...), i+1), '\n')
+			}
+			out.write(append(b, "data: "...))
+			out.write(data)
+			out.write(append(head, "\n\n"...))
+		}
+		if !last { // the end of the response flushes the last, in one write with itself
+			out.flush()
+		}
+		if out.err != nil {
+			return abort(w, out.err)
+		}
+		reader.Confirm(len(batch))
+		if clear(batch); last {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-reader.Ready():
+		case <-idle.C:
+			out.write([]byte(": keep-alive\n\n"))
+			idle.Reset(keepAlive)
+		}
+	}
+}
+
+// abort closes the connection at once, so that a broken stream cannot look complete.
+func abort(w http.ResponseWriter, cause error) error {
+	controller := http.NewResponseController(w)
+	_ = controller.SetWriteDeadline(time.Unix(1, 0)) // resets an HTTP/2 stream, which cannot be hijacked
+	if conn, _, err := controller.Hijack(); err == nil {
+		_ = conn.Close()
+	}
+	return cause
+}

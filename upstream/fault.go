@@ -1,0 +1,108 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// fault is a failure to get an answer from a server.
+type fault struct {
+	what    string // completes "server NAME ..." for the client, so it names no address
+	detail  error  // for the operator and the audit log
+	outcome wire.Outcome
+	// unsent is set when the request certainly did not run.
+	unsent bool
+	// transient is set when the same request could well succeed at once.
+	transient bool
+	// answered is set when the server was reached, and did not take the request.
+	answered bool
+}
+
+func (f *fault) Error() string {
+	if f.detail == nil {
+		return f.what
+	}
+	return f.what + ": " + f.detail.Error()
+}
+
+// unavailable is the fault of a server that the request never reached.
+func unavailable(detail error) *fault {
+	return &fault{what: "is unavailable", detail: detail, outcome: wire.OutcomeError, unsent: true}
+}
+
+// gone is the fault of an instance that had ended before the request reached it.
+func gone(detail error) *fault {
+	f := unavailable(detail)
+	f.transient = true
+	return f
+}
+
+// lost is the fault of a request that was sent and never answered.
+func lost(detail error) *fault {
+	return &fault{what: "went away before it answered: outcome unknown", detail: detail, outcome: wire.OutcomeUnknown, transient: true}
+}
+
+// misbehaved is the fault of a server whose answer cannot be used.
+func misbehaved(detail error, format string, args ...any) *fault {
+	return &fault{what: fmt.Sprintf(format, args...), detail: detail, outcome: wire.OutcomeError, answered: true}
+}
+
+func (p *Pool) tooLarge() *fault {
+	return &fault{what: fmt.Sprintf("sent a message larger than %v (limits.messageSize)", p.limits.MessageSize), outcome: wire.OutcomeLimited}
+}
+
+var (
+	errClosed  = errors.New("the gateway closed its link")
+	errTimeout = errors.New("timeout")
+)
+
+// asFault returns the fault in err, or an empty one.
+func asFault(err error) *fault {
+	if f, ok := errors.AsType[*fault](err); ok {
+		return f
+	}
+	return &fault{}
+}
+
+// errorCode returns the code of a JSON-RPC error, or 0.
+func errorCode(err error) int {
+	if e, ok := errors.AsType[*wire.Error](err); ok {
+		return e.Code
+	}
+	return 0
+}
+
+// refused reports whether the server was reached and said no.
+func refused(err error) bool {
+	e, ok := errors.AsType[*wire.Error](err)
+	return ok && e.Relayed() || asFault(err).answered
+}
+
+// explain returns an error as the client and the audit log should have it.
+func (s *Server) explain(err error) error {
+	switch f := asFault(err); {
+	case f.what != "":
+		return wire.Failuref(f.outcome, "server %s %s", s.config.Key, f.what).Because(f.outcome, "server "+s.config.Key+" "+s.describe(f))
+	case errors.Is(err, errTimeout):
+		return wire.Failuref(wire.OutcomeTimeout, "server %s %s", s.config.Key, s.describe(err))
+	case refused(err) && wire.AsError(err).Reason == "":
+		return wire.AsError(err).Because(wire.OutcomeError, "server "+s.config.Key+" "+s.describe(err))
+	case errors.Is(err, errClosed):
+		return wire.Failuref(wire.OutcomeUnknown, "the link to server %s was closed: outcome unknown", s.config.Key)
+	}
+	return err
+}
+
+// describe returns an error as the operator should have it.
+func (s *Server) describe(err error) string {
+	switch code := errorCode(err); {
+	case errors.Is(err, errTimeout), errors.Is(err, context.DeadlineExceeded):
+		return fmt.Sprintf("did not answer within its timeout of %v", s.config.Timeout)
+	case code != 0:
+		return fmt.Sprintf("answered with error %d: %s", code, s.excerpt([]byte(err.Error())))
+	}
+	return s.scrub(err.Error())
+}

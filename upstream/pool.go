@@ -1,0 +1,256 @@
+// Package upstream connects the gateway to MCP servers: child processes and remote
+// ones, of either protocol generation.
+//
+// A Server has one link for its catalog and, unless it is shared, one for each user
+// or session. A link outlasts the instances behind it: each is one process, or one
+// session with a remote server, and is replaced when it ends.
+package upstream
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Observer takes what servers say outside any call. Its methods are called concurrently.
+type Observer interface {
+	// Listed takes all that a server lists to owner, which is zero for the catalog.
+	// A nil listing withdraws an owner's. It reports whether the owner is shown
+	// anything that the catalog does not have.
+	Listed(server *config.Server, owner wire.Owner, listing *wire.Listing) bool
+	// Reach returns the way to the clients of a private link's owner.
+	Reach(server *config.Server, owner wire.Owner) wire.Peer
+}
+
+// Pool runs the servers of one configuration.
+type Pool struct {
+	limits   config.Limits
+	dataDir  string
+	observer Observer
+	servers  map[string]*Server
+
+	ctx        context.Context
+	stop       context.CancelCauseFunc
+	background sync.WaitGroup
+
+	mu        sync.Mutex
+	closed    bool
+	links     map[wire.Owner]map[*Server]*link // the private ones
+	linkCount tally
+	processes tally
+	unlisted  map[*link]time.Time // links with a change not yet listed, and how long to wait for that
+}
+
+// tally counts something for each user, and in all.
+type tally struct {
+	total int
+	of    map[wire.Owner]int
+}
+
+func (t *tally) add(user wire.Owner, n int) {
+	t.total += n
+	if t.of[user] += n; t.of[user] == 0 {
+		delete(t.of, user)
+	}
+}
+
+// NewPool returns a pool whose servers are not started yet.
+func NewPool(c *config.Config, observer Observer) *Pool {
+	p := &Pool{
+		limits: c.Limits, dataDir: c.DataDir, observer: observer, servers: map[string]*Server{},
+		links: map[wire.Owner]map[*Server]*link{}, unlisted: map[*link]time.Time{},
+		linkCount: tally{of: map[wire.Owner]int{}}, processes: tally{of: map[wire.Owner]int{}},
+	}
+	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	for key, server := range c.Servers {
+		p.servers[key] = newServer(p, server)
+	}
+	return p
+}
+
+// Start connects to every server in the background.
+func (p *Pool) Start() {
+	sweep := 30 * time.Second
+	for _, s := range p.servers {
+		sweep = min(sweep, max(s.config.IdleTimeout/2, 10*time.Millisecond))
+		p.spawn(s.supervise)
+	}
+	p.spawn(func() {
+		for sleep(p.ctx, sweep) {
+			p.closeIdle()
+		}
+	})
+}
+
+// Server returns the server with this key.
+func (p *Pool) Server(key string) *Server { return p.servers[key] }
+
+// Tried blocks until every server has been listed or has failed once, or ctx ends.
+func (p *Pool) Tried(ctx context.Context) {
+	for _, s := range p.servers {
+		select {
+		case <-s.tried:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Close ends every link, and waits until no child process is left.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.stop(errClosed)
+	p.background.Wait()
+	for _, s := range p.servers {
+		s.endpoint.closeIdle()
+	}
+}
+
+// spawn runs job in a goroutine that Close waits for, unless the pool is closed.
+func (p *Pool) spawn(job func()) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed {
+		p.background.Go(job)
+	}
+	return !p.closed
+}
+
+// acquire returns the owner's link to a server, which stays open until release. If
+// there is none it makes one for opener, or returns nil if opener is nil.
+func (p *Pool) acquire(s *Server, owner wire.Owner, opener *wire.Client) (*link, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := p.links[owner][s]
+	switch {
+	case l != nil:
+	case opener == nil:
+		return nil, nil
+	case s.links >= p.limits.LinksPerServer:
+		return nil, wire.Limited("server %s has %d open links, which is its limit (limits.linksPerServer): try again later", s.config.Key, s.links)
+	case p.linkCount.of[owner.User()] >= p.limits.LinksPerUser:
+		return nil, wire.Limited("you have %d open links to servers, which is the limit (limits.linksPerUser): end a session, or try again later", p.limits.LinksPerUser)
+	default:
+		if p.links[owner] == nil {
+			p.links[owner] = map[*Server]*link{}
+		}
+		l = newLink(s, owner, *opener)
+		p.links[owner][s] = l
+		p.linkCount.add(owner.User(), 1)
+		s.links++
+	}
+	l.holders++
+	return l, nil
+}
+
+func (p *Pool) release(l *link) {
+	if l.private() {
+		p.mu.Lock()
+		l.holders--
+		l.lastUsed = time.Now()
+		p.mu.Unlock()
+	}
+}
+
+// EndSession closes the links of a client's session.
+func (p *Pool) EndSession(owner wire.Owner) {
+	p.mu.Lock()
+	ended := slices.Collect(maps.Values(p.links[owner]))
+	for _, l := range ended {
+		p.remove(l)
+	}
+	p.mu.Unlock()
+	for _, l := range ended {
+		l.close()
+	}
+}
+
+func (p *Pool) closeIdle() {
+	var idle []*link
+	p.mu.Lock()
+	for _, links := range p.links {
+		for s, l := range links {
+			if l.holders == 0 && time.Since(l.lastUsed) >= s.config.IdleTimeout {
+				p.remove(l)
+				idle = append(idle, l)
+			}
+		}
+	}
+	p.mu.Unlock()
+	for _, l := range idle {
+		l.close()
+	}
+}
+
+func (p *Pool) remove(l *link) {
+	if delete(p.links[l.owner], l.server); len(p.links[l.owner]) == 0 {
+		delete(p.links, l.owner)
+	}
+	p.linkCount.add(l.owner.User(), -1)
+	l.server.links--
+}
+
+// countProcess reserves a place for a user's process, and returns what frees it.
+// The one process that each server has for its catalog is not counted.
+func (p *Pool) countProcess(owner wire.Owner) (free func(), err error) {
+	user := owner.User()
+	if user == (wire.Owner{}) {
+		return func() {}, nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.processes.of[user] >= p.limits.ProcessesPerUser:
+		return nil, wire.Limited("you have %d server processes running, which is the limit (limits.processesPerUser): try again later", p.limits.ProcessesPerUser)
+	case p.processes.total >= p.limits.Processes:
+		return nil, wire.Limited("the gateway has %d server processes running, which is the limit (limits.processes): try again later", p.limits.Processes)
+	}
+	p.processes.add(user, 1)
+	return sync.OnceFunc(func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.processes.add(user, -1)
+	}), nil
+}
+
+// sleep waits, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// backoff returns the wait after so many failures in a row.
+func backoff(failures int, longest time.Duration) time.Duration {
+	return min(125*time.Millisecond<<min(failures, 10), longest)
+}
+
+// retrier paces a loop that holds something open.
+type retrier struct {
+	longest  time.Duration
+	failures int
+	began    time.Time
+}
+
+// next waits before each round but the first: longer after each that ended soon.
+func (r *retrier) next(ctx context.Context) bool {
+	const steady = 10 * time.Second
+	if !r.began.IsZero() {
+		if r.failures++; time.Since(r.began) > steady {
+			r.failures = 0
+		}
+		sleep(ctx, backoff(r.failures, r.longest))
+	}
+	r.began = time.Now()
+	return ctx.Err() == nil
+}

@@ -1,0 +1,137 @@
+package upstream
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// lastWords is how long the output of a process that has exited is still read.
+	lastWords = 250 * time.Millisecond
+	// stopGrace is how long a process gets after its stdin closes, and again after SIGTERM.
+	stopGrace = 2 * time.Second
+)
+
+// process is a child and all that it starts, as one process group.
+type process struct {
+	cmd                   *exec.Cmd
+	stdin, stdout, stderr *os.File
+	scrub                 func(string) string
+	log                   tail
+	logged                chan struct{} // closed at the end of stderr
+	exited                chan struct{}
+}
+
+func startProcess(s *Server, owner wire.Owner) (*process, error) {
+	cmd, err := command(s.config, userDir(s.pool.dataDir, owner))
+	if err != nil {
+		return nil, err
+	}
+	// These are plain pipes, since those of os/exec close when the child exits, unread.
+	childIn, stdin, inErr := os.Pipe()
+	stdout, childOut, outErr := os.Pipe()
+	stderr, childErr, errErr := os.Pipe()
+	defer closeAll(childIn, childOut, childErr)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = childIn, childOut, childErr, ownGroup()
+	if err = errors.Join(inErr, outErr, errErr); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		closeAll(stdin, stdout, stderr)
+		return nil, err
+	}
+	p := &process{cmd: cmd, stdin: stdin, stdout: stdout, stderr: stderr, scrub: s.scrub, logged: make(chan struct{}), exited: make(chan struct{})}
+	go func() {
+		defer close(p.logged)
+		_, _ = io.Copy(&p.log, stderr) // ends when stop closes it
+	}()
+	go func() {
+		defer close(p.exited)
+		_ = cmd.Wait() // the outcome is in ProcessState
+	}()
+	return p, nil
+}
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close() // nil, if it was never opened, only gives an error
+	}
+}
+
+// stop returns once the whole group is gone.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/stdio#shutdown
+func (p *process) stop() {
+	closeAll(p.stdin)
+	select {
+	case <-p.exited:
+	case <-time.After(stopGrace):
+	}
+	alive := signalGroup(p.cmd.Process, syscall.SIGTERM)
+	for deadline := time.Now().Add(stopGrace); alive && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+		alive = signalGroup(p.cmd.Process, 0)
+	}
+	if alive {
+		signalGroup(p.cmd.Process, syscall.SIGKILL)
+	}
+	_ = p.cmd.Process.Kill() // it may have left the group
+	<-p.exited
+	closeAll(p.stdout, p.stderr)
+	<-p.logged
+}
+
+// obituary says how the process ended, with the last lines of its stderr.
+func (p *process) obituary() error {
+	how := "it closed its output"
+	select {
+	case <-p.exited:
+		how = "its process ended with " + p.cmd.ProcessState.String()
+		select {
+		case <-p.logged:
+		case <-time.After(lastWords):
+		}
+	default:
+	}
+	if lines := lastLines(p.scrub(p.log.String())); lines != "" {
+		return fmt.Errorf("%s; stderr: %q", how, lines)
+	}
+	return errors.New(how)
+}
+
+func lastLines(text string) string {
+	const count, size = 12, 1200
+	lines := strings.FieldsFunc(text[max(len(text)-size, 0):], func(r rune) bool { return r == '\n' || r == '\r' })
+	return strings.ToValidUTF8(strings.Join(lines[max(len(lines)-count, 0):], "\n"), "")
+}
+
+// tail keeps the end of what is written to it: more than is shown, so that a secret
+// at the edge is still recognized.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *tail) Write(b []byte) (int, error) {
+	const kept = 16 << 10
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.text = append(t.text, b...); len(t.text) > 2*kept {
+		t.text = append(t.text[:0], t.text[len(t.text)-kept:]...)
+	}
+	return len(b), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(t.text)
+}

@@ -1,0 +1,200 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// remote is the conn to a server over Streamable HTTP.
+type remote struct {
+	in       *instance
+	server   *Server
+	location atomic.Pointer[url.URL] // where redirects have led
+	session  atomic.Pointer[[]string]
+	stale    atomic.Bool // the server has forgotten the session
+	once     sync.Once
+}
+
+func newRemote(in *instance) *remote {
+	r := &remote{in: in, server: in.link.server}
+	r.location.Store(r.server.endpoint.url)
+	return r
+}
+
+func (r *remote) sessionID() string {
+	if id := r.session.Load(); id != nil {
+		return (*id)[0]
+	}
+	return ""
+}
+
+func (*remote) awaitReader(context.Context) {}
+
+func (*remote) timedOut() {}
+
+var (
+	acceptBoth   = []string{wire.TypeJSON + ", " + wire.TypeEvents}
+	acceptEvents = []string{wire.TypeEvents}
+	contentJSON  = []string{wire.TypeJSON}
+)
+
+func (r *remote) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
+	if version := r.in.greeting.Load().version; version != "" {
+		header[wire.HeaderVersion] = []string{version}
+	} else {
+		delete(header, wire.HeaderVersion)
+	}
+	if id := r.session.Load(); id != nil {
+		header[wire.HeaderSession] = *id
+	}
+	resp, err := r.server.endpoint.do(ctx, method, r.location.Load(), header, body)
+	if err == nil && resp.StatusCode/100 == 2 && resp.Request.URL != r.location.Load() {
+		r.location.Store(resp.Request.URL)
+	}
+	return resp, err
+}
+
+func (r *remote) post(ctx context.Context, m *wire.Message, mirrors []wire.Mirror) (*http.Response, error) {
+	header := r.server.endpoint.newHeader()
+	header["Accept"], header["Content-Type"] = acceptBoth, contentJSON
+	if r.in.modern() && m.Method != "" {
+		header[wire.HeaderMethod] = []string{m.Method}
+		if name, ok := wire.MirroredName(m.Method, m.Params); ok {
+			header[wire.HeaderName] = []string{wire.EncodeHeader(name)}
+		}
+		for _, mirror := range mirrors {
+			if text, ok := mirror.Text(); ok {
+				header[mirror.Header] = []string{wire.EncodeHeader(text)}
+			}
+		}
+	}
+	return r.do(ctx, http.MethodPost, header, m.Bytes())
+}
+
+func (r *remote) send(ctx context.Context, m *wire.Message) error {
+	resp, err := r.post(ctx, m, nil)
+	if err != nil {
+		return err
+	}
+	defer drain(resp.Body)
+	if resp.StatusCode/100 != 2 {
+		return r.refusal(resp)
+	}
+	return nil
+}
+
+func (r *remote) roundTrip(ctx context.Context, c *call) (*wire.Message, error) {
+	var mirrors []wire.Mirror
+	if c.req != nil {
+		mirrors = c.req.Mirrors
+	}
+	resp, err := r.post(ctx, &c.message, mirrors)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode/100 != 2 {
+		defer drain(resp.Body)
+		return nil, r.refusal(resp)
+	}
+	if id := resp.Header[wire.HeaderSession]; c.message.Method == wire.Initialize && len(id) > 0 && id[0] != "" {
+		r.hold(id[:1])
+	}
+	mediaType := wire.MediaType(resp.Header.Get("Content-Type"))
+	if mediaType == wire.TypeEvents {
+		return r.await(ctx, c, resp.Body)
+	}
+	defer resp.Body.Close()
+	body, err := r.read(resp)
+	if err != nil {
+		return nil, err
+	}
+	m, err := wire.ParseServer(body)
+	if err != nil || !c.isAnsweredBy(m) {
+		return nil, misbehaved(fmt.Errorf("HTTP %d, %.100s: %q", resp.StatusCode, mediaType, r.server.excerpt(body)), "sent an answer that is not the JSON-RPC response to the request")
+	}
+	return m, nil
+}
+
+// isAnsweredBy reports whether m, which came on the call's own stream, is its response.
+func (c *call) isAnsweredBy(m *wire.Message) bool {
+	id := string(c.message.ID)
+	return m.IsResponse() && (m.ID == nil || string(m.ID) == id || string(m.ID) == `"`+id+`"`)
+}
+
+func (r *remote) read(resp *http.Response) (body []byte, err error) {
+	limit := int64(r.server.pool.limits.MessageSize)
+	switch {
+	case resp.ContentLength > limit:
+		return nil, r.server.pool.tooLarge()
+	case resp.ContentLength >= 0:
+		body = make([]byte, resp.ContentLength)
+		_, err = io.ReadFull(resp.Body, body)
+	default:
+		body, err = io.ReadAll(io.LimitReader(resp.Body, limit+1))
+	}
+	switch {
+	case err != nil:
+		return nil, lost(err)
+	case int64(len(body)) > limit:
+		return nil, r.server.pool.tooLarge()
+	}
+	return body, nil
+}
+
+// namesSession matches how servers that answer 400 for an unknown session say so.
+var namesSession = regexp.MustCompile(`(?i)session|not initialized`)
+
+var errStale = errors.New("it no longer knows the gateway's session")
+
+// refusal returns the error behind an HTTP status that is not a success.
+func (r *remote) refusal(resp *http.Response) error {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	m, _ := wire.ParseServer(body)
+	status, code := resp.StatusCode, 0
+	if m.Error != nil {
+		code = m.Error.Code
+	}
+	// These two codes come from a server that got as far as the method.
+	if r.session.Load() != nil && code != wire.CodeMethodNotFound && code != wire.CodeInvalidParams &&
+		(status == http.StatusNotFound || status == http.StatusBadRequest && namesSession.Match(body)) {
+		r.stale.Store(true)
+		r.in.end(errStale)
+		return gone(errStale)
+	}
+	if code != 0 && status < 500 && status != http.StatusUnauthorized && status != http.StatusForbidden {
+		return m.Error
+	}
+	var detail error
+	if len(body) > 0 {
+		detail = fmt.Errorf("%q", r.server.excerpt(body))
+	}
+	return misbehaved(detail, "answered HTTP %d %s", status, http.StatusText(status))
+}
+
+// hold keeps a session id, and ends the session when the instance ends.
+func (r *remote) hold(id []string) {
+	r.session.Store(&id)
+	r.once.Do(func() {
+		r.server.pool.background.Add(1) // the handshake's own goroutine keeps the count above zero
+		context.AfterFunc(r.in.ctx, func() {
+			defer r.server.pool.background.Done()
+			if r.stale.Load() {
+				return
+			}
+			ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+			defer cancel()
+			if resp, err := r.do(ctx, http.MethodDelete, r.server.endpoint.newHeader(), nil); err == nil {
+				drain(resp.Body)
+			}
+		})
+	})
+}

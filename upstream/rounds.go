@@ -1,0 +1,91 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// maxRounds bounds how often one request goes back to a server that wants more input.
+const maxRounds = 50
+
+// converse carries a request to its result. A server that needs input for it says
+// so in a result or an error, and is called again with the client's answers.
+func (l *link) converse(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
+	for round := range maxRounds {
+		result, in, err := l.send(ctx, req, peer)
+		switch {
+		case errorCode(err) == wire.CodeURLElicitation && req.Client.Modern():
+			err = visitPages(ctx, err, peer)
+		case errorCode(err) == wire.CodeHeaderMismatch && in != nil:
+			in.noticeChange() // the tool's schema may name other headers now
+			return result, err
+		case errorCode(err) == wire.CodeInvalidParams && req.Method == wire.ReadResource && in.modern():
+			return result, wire.AsError(err).WithCode(wire.CodeResourceNotFound)
+		case err != nil || !result.NeedsInput():
+			return result, err
+		default:
+			var relay bool
+			if req, relay, err = l.nextRound(ctx, req, result, peer, round); relay {
+				return result, nil
+			}
+		}
+		if err != nil {
+			return wire.Result{}, err
+		}
+	}
+	return wire.Result{}, misbehaved(nil, "asked for input more than %d times in one request", maxRounds)
+}
+
+// nextRound returns the request that answers an input_required result, or says to
+// relay the result to a client that can make that request itself.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
+func (l *link) nextRound(ctx context.Context, req *wire.Request, result wire.Result, peer wire.Peer, round int) (next *wire.Request, relay bool, err error) {
+	questions, err := wire.ParseQuestions(result.Fields.Get("inputRequests"))
+	if err != nil || !wire.Interactive(req.Method) {
+		return nil, false, misbehaved(err, "asked for input in a way that the protocol does not allow")
+	}
+	if err := mayAsk(l.server.config, questions); err != nil {
+		return nil, false, err
+	}
+	if req.Client.Modern() && req.Client.Capabilities.Check(questions) == nil {
+		return nil, true, nil
+	}
+	retry := *req
+	retry.Params = req.Params.Without("inputResponses", "requestState")
+	if result.Fields.Has("requestState") {
+		retry.Params = retry.Params.With("requestState", result.Fields.Get("requestState"))
+	}
+	if len(questions) == 0 { // the server only wants to be called again
+		sleep(ctx, backoff(round, courtesyTimeout))
+		return &retry, false, context.Cause(ctx)
+	}
+	answers, err := peer.Ask(ctx, questions)
+	retry.Params = retry.Params.With("inputResponses", answers.Value())
+	return &retry, false, err
+}
+
+// visitPages turns a legacy server's "URL elicitation required" into the questions
+// that a modern client expects. It returns nil if the request should be made again.
+func visitPages(ctx context.Context, required error, peer wire.Peer) error {
+	e, _ := errors.AsType[*wire.Error](required)
+	data, _ := wire.ParseObject(e.Data)
+	pages, _ := wire.ParseArray(data.Get("elicitations"))
+	questions := wire.Questions{}
+	for i, page := range pages {
+		params, _ := wire.ParseObject(page)
+		questions["url-"+strconv.Itoa(i+1)] = wire.Question{Method: wire.Elicit, Params: params}
+	}
+	if len(questions) == 0 {
+		return e.WithCode(wire.CodeInternal)
+	}
+	answers, err := peer.Ask(ctx, questions)
+	for _, answer := range answers {
+		if o, _ := wire.ParseObject(answer); o.Text("action") != "accept" {
+			return wire.Failuref(wire.OutcomeError, "the user did not open the page that the server requires: %s", e.Message)
+		}
+	}
+	return err
+}

@@ -1,0 +1,186 @@
+package upstream
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/redact"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Server is one configured MCP server. It is a [wire.Handler] for requests in the
+// server's own names.
+type Server struct {
+	pool     *Pool
+	config   *config.Server
+	endpoint *endpoint           // nil for a child process
+	scrub    func(string) string // masks the server's secrets
+	common   *link               // lists the catalog, and carries calls if the server is shared
+	dialect  atomic.Pointer[dialect]
+	noise    atomic.Int64
+	links    int // private ones; guarded by pool.mu
+
+	tried    chan struct{}
+	tryOnce  sync.Once
+	statusMu sync.Mutex
+	status   Status
+}
+
+// State is how a server's catalog link is doing.
+type State string
+
+// The states.
+const (
+	Starting State = "starting"
+	Ready    State = "ready"
+	Down     State = "down"
+)
+
+// Status is for the operator. It may name addresses, and never holds a secret.
+type Status struct {
+	State   State
+	Version string // the protocol revision in use
+	Problem string // why it is down, or what could not be listed
+	Noise   int64  // lines and events from it that were not MCP messages
+}
+
+func newServer(p *Pool, c *config.Server) *Server {
+	s := &Server{pool: p, config: c, scrub: redact.Known(c.Secrets), tried: make(chan struct{}), status: Status{State: Starting}}
+	if !c.IsChild() {
+		s.endpoint = newEndpoint(c)
+	}
+	s.common = newLink(s, wire.Owner{}, wire.Client{})
+	return s
+}
+
+// Status returns how the server is doing.
+func (s *Server) Status() Status {
+	s.statusMu.Lock()
+	defer s.statusMu.Unlock()
+	status := s.status
+	status.Noise = s.noise.Load()
+	return status
+}
+
+// Handle implements [wire.Handler]. A resources/subscribe request is acknowledged
+// through peer, and then lasts until ctx ends.
+func (s *Server) Handle(ctx context.Context, req *wire.Request, peer wire.Peer) (result wire.Result, err error) {
+	l, err := s.linkFor(ctx, req)
+	if err != nil {
+		return result, s.explain(err)
+	}
+	defer s.pool.release(l)
+	if req.Method == wire.Subscribe {
+		err = l.watch(ctx, req, peer)
+	} else {
+		result, err = l.converse(ctx, req, peer)
+	}
+	return result, s.explain(err)
+}
+
+// Tell passes a client's new log level or roots on to its link, if it has one open.
+// It does not wait for the server.
+func (s *Server) Tell(req *wire.Request) {
+	l, _ := s.pool.acquire(s, s.ownerOf(req), nil)
+	if l == nil {
+		return
+	}
+	s.pool.spawn(func() {
+		defer s.pool.release(l)
+		ctx, cancel := context.WithTimeout(l.ctx, courtesyTimeout)
+		defer cancel()
+		switch in := l.current(); {
+		case in == nil || in.modern():
+		case req.Method == wire.SetLogLevel:
+			in.wantLogs(ctx, req.LogLevel)
+		case req.Method == wire.RootsChanged && s.config.Roots:
+			_ = in.conn.send(ctx, &wire.Message{Method: wire.RootsChanged})
+		}
+	})
+}
+
+// ownerOf returns whose link a request would use if the server keeps state.
+func (s *Server) ownerOf(req *wire.Request) wire.Owner {
+	switch s.config.Isolation {
+	case config.PerSession:
+		return req.Owner()
+	case config.PerUser:
+		return req.Caller.User()
+	}
+	return wire.Owner{}
+}
+
+func (s *Server) linkFor(ctx context.Context, req *wire.Request) (*link, error) {
+	if s.config.Isolation == config.Shared {
+		return s.common, nil
+	}
+	if !s.config.IsChild() {
+		if s.dialect.Load() == nil {
+			ctx, cancel := s.withTimeout(ctx)
+			defer cancel()
+			if _, err := s.common.connect(ctx); err != nil {
+				return nil, err
+			}
+		}
+		if s.dialect.Load().modernFor(req.Client) {
+			return s.common, nil // a modern remote server keeps nothing between requests
+		}
+	}
+	return s.pool.acquire(s, s.ownerOf(req), &req.Client)
+}
+
+func (s *Server) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, s.config.Timeout, errTimeout)
+}
+
+// supervise keeps the catalog link open and its listing current.
+func (s *Server) supervise() {
+	retry := retrier{longest: 5 * time.Second}
+	if s.config.IsChild() {
+		retry.longest = longestRestart
+	}
+	for retry.next(s.pool.ctx) {
+		in, err := s.common.connect(s.pool.ctx)
+		if err == nil {
+			err = in.follow()
+		}
+		if s.pool.ctx.Err() == nil {
+			s.report(Status{State: Down, Problem: s.describe(err)})
+		}
+	}
+}
+
+// report sets the status, and logs it if it is news.
+func (s *Server) report(status Status) {
+	s.statusMu.Lock()
+	before := s.status
+	s.status = status
+	s.statusMu.Unlock()
+	switch key := s.config.Key; {
+	case status == before, status.State == Down && before.State == Down:
+	case status.State == Down:
+		slog.Error("server is down, and is being retried", "server", key, "error", status.Problem)
+	case status.Problem != "":
+		slog.Warn("server is only partly listed", "server", key, "error", status.Problem)
+	default:
+		slog.Info("server is ready", "server", key, "protocol", status.Version)
+	}
+	s.tryOnce.Do(func() { close(s.tried) })
+}
+
+// skip counts output that is not an MCP message, and logs the first of it.
+func (s *Server) skip(text []byte) {
+	if s.noise.Add(1) == 1 {
+		slog.Warn("server wrote something that is not MCP; such output is skipped", "server", s.config.Key, "text", s.excerpt(text))
+	}
+}
+
+// excerpt returns the start of a server's output, fit for a log.
+func (s *Server) excerpt(text []byte) string {
+	const shown, scrubbed = 200, 8 << 10
+	return redact.Clip(s.scrub(string(text[:min(len(text), scrubbed)])), shown)
+}

@@ -1,0 +1,145 @@
+package upstream
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// maxResumptions is how often in a row a call's stream may be resumed in vain.
+	maxResumptions = 4
+	// streamWait is how long a new session waits for its GET stream. Some servers drop
+	// the questions and log lines that they have no stream for.
+	streamWait = time.Second
+)
+
+var streamReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10) }}
+
+// consume reads a stream until it ends or carries the response to on, and closes it.
+func (r *remote) consume(body io.ReadCloser, events *eventReader, on *call) (*wire.Message, error) {
+	reader := streamReaders.Get().(*bufio.Reader)
+	reader.Reset(body)
+	defer func() {
+		reader.Reset(nil)
+		streamReaders.Put(reader)
+		drain(body)
+	}()
+	for {
+		data, err := events.next(reader)
+		if errors.Is(err, errOverlong) {
+			return nil, r.server.pool.tooLarge()
+		} else if err != nil {
+			return nil, lost(err)
+		}
+		switch m, err := wire.ParseServer(data); {
+		case err != nil && on != nil && responseID(data) != nil:
+			return nil, misbehaved(err, "sent an answer that cannot be read")
+		case err != nil:
+			r.server.skip(data)
+		case on != nil && on.isAnsweredBy(m):
+			return m, nil
+		default:
+			r.in.receive(m, on)
+		}
+	}
+}
+
+func (r *remote) newEventReader() *eventReader {
+	return &eventReader{limit: int(r.server.pool.limits.MessageSize)}
+}
+
+// await reads a call's stream up to its response. A legacy stream that breaks is
+// resumed if it has given an event id.
+// https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#resumability-and-redelivery
+func (r *remote) await(ctx context.Context, c *call, body io.ReadCloser) (*wire.Message, error) {
+	events := r.newEventReader()
+	m, broken := r.consume(body, events, c)
+	for vain := 0; asFault(broken).transient && events.lastID != "" && !r.in.modern() && vain < maxResumptions; vain++ {
+		if !sleep(ctx, cmp.Or(events.retry, backoff(vain, courtesyTimeout))) {
+			break
+		}
+		before := events.lastID
+		body, err := r.get(ctx, before)
+		if refused(err) || r.stale.Load() {
+			break
+		} else if err != nil {
+			continue
+		}
+		// A server that names a retry time closes streams on purpose, and may have nothing new yet.
+		if m, broken = r.consume(body, events, c); events.lastID != before || events.retry > 0 {
+			vain = -1
+		}
+	}
+	return m, broken
+}
+
+// get opens a GET stream.
+func (r *remote) get(ctx context.Context, lastID string) (io.ReadCloser, error) {
+	header := r.server.endpoint.newHeader()
+	header["Accept"] = acceptEvents
+	if lastID != "" {
+		header[wire.HeaderLastEventID] = []string{lastID}
+	}
+	resp, err := r.do(ctx, http.MethodGet, header, nil)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode == http.StatusOK && wire.MediaType(resp.Header.Get("Content-Type")) == wire.TypeEvents {
+		return resp.Body, nil
+	}
+	drain(resp.Body)
+	f := misbehaved(nil, "answered HTTP %d to a GET", resp.StatusCode)
+	// A proxy in the way, or a server that still holds the last stream, may do better later.
+	f.answered = resp.StatusCode < 500 && resp.StatusCode != http.StatusConflict && resp.StatusCode != http.StatusTooManyRequests
+	return nil, f
+}
+
+// initialized opens the stream on which a legacy server speaks outside any call.
+func (r *remote) initialized(ctx context.Context) {
+	wait, opened := context.WithTimeout(ctx, streamWait)
+	defer opened()
+	slow := &r.server.endpoint.slowStream
+	if r.server.pool.spawn(func() { r.holdStream(opened) }) && !slow.Load() {
+		<-wait.Done()
+		slow.Store(errors.Is(wait.Err(), context.DeadlineExceeded))
+	}
+}
+
+func (r *remote) holdStream(opened func()) {
+	in, events, worked := r.in, r.newEventReader(), false
+	for retry := (retrier{longest: longestRestart}); retry.next(in.ctx); {
+		body, err := r.get(in.ctx, events.lastID)
+		opened()
+		if worked && !in.link.private() {
+			in.noticeChange() // a notice may have been missed, or the server may be down
+		}
+		switch {
+		case err == nil:
+			worked = true
+			if _, err := r.consume(body, events, nil); !asFault(err).transient {
+				events.lastID = "" // the event that is too large would come again
+			}
+			sleep(in.ctx, events.retry)
+		case !refused(err):
+		case events.lastID != "":
+			events.lastID = "" // it cannot resume, and may still open a new stream
+		default:
+			if worked {
+				// A ping shows whether the session is gone, and if so ends the instance.
+				ctx, cancel := r.server.withTimeout(in.ctx)
+				_, _ = in.request(ctx, wire.Ping, nil)
+				cancel()
+				continue
+			}
+			return // it offers no such stream, which is no fault
+		}
+	}
+}
