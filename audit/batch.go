@@ -12,7 +12,7 @@ const (
 	// A block is small, since a query unpacks a whole one for each record.
 	blockSize = 96 << 10
 	// A batch is large, since it costs a transaction and a row for each distinct value.
-	batchSize = 8 << 20
+	batchSize = 6 << 20
 )
 
 var (
@@ -48,32 +48,42 @@ type lateEnd struct {
 type batch struct {
 	journal JournalID
 	after   int64 // the last entry that the database had when the batch began
-	last    Link
+	last    head
 	stopped bool
 	size    int
 
 	blocks   []block
 	lines    []byte // of the block that is being filled
 	first    int64  // of that block
-	postings map[term][]posting
+	postings []posting
+	lists    map[term]*[]int32 // the postings of each term, by their places
+	recent   [termCount + 1]recentTerm
 	running  map[int64]*Call
 	lateEnds []lateEnd
 }
 
+// recentTerm is the last list that a field led to. Records that follow each other
+// share most of their values.
+type recentTerm struct {
+	term
+	list *[]int32
+}
+
 func newBatch(journal JournalID, after int64) *batch {
-	return &batch{journal: journal, after: after, last: Link{Seq: after}, postings: map[term][]posting{}, running: map[int64]*Call{}}
+	return &batch{journal: journal, after: after, last: head{seq: after}, lists: map[term]*[]int32{}, running: map[int64]*Call{}}
 }
 
 func (b *batch) add(line []byte, e *entry) {
 	// A line is found by counting from its block's first, so a gap ends a block.
-	if len(b.lines) >= blockSize || e.Seq != b.last.Seq+1 {
+	if len(b.lines) >= blockSize || e.Seq != b.last.seq+1 {
 		b.endBlock()
 	}
 	if len(b.lines) == 0 {
 		b.first = e.Seq
 	}
 	b.lines, b.size = append(b.lines, line...), b.size+len(line)
-	b.last, b.stopped = e.Link, e.Stop != nil
+	b.last.seq, b.stopped = e.Seq, e.Stop != nil
+	copy(b.last.mac[:], line[max(len(line)-macLength-len(macClose), 0):])
 
 	switch call := b.running[e.Of]; {
 	case e.Call != nil && e.End != nil:
@@ -89,16 +99,25 @@ func (b *batch) add(line []byte, e *entry) {
 }
 
 func (b *batch) index(seq int64, c *Call, end int64, outcome wire.Outcome) {
-	p := posting{c.Time.UnixMicro(), ID{b.journal, seq}, end}
-	b.post(term{}, p)
-	for _, t := range terms(c, string(outcome)) {
+	b.postings = append(b.postings, posting{c.Time.UnixMicro(), ID{b.journal, seq}, end})
+	b.list(term{}, &b.recent[termCount])
+	for i, t := range terms(c, string(outcome)) {
 		if t.value != "" {
-			b.post(t, p)
+			b.list(t, &b.recent[i])
 		}
 	}
 }
 
-func (b *batch) post(t term, p posting) { b.postings[t] = append(b.postings[t], p) }
+// list puts the newest posting in a term's list.
+func (b *batch) list(t term, recent *recentTerm) {
+	if recent.list == nil || recent.term != t {
+		if *recent = (recentTerm{t, b.lists[t]}); recent.list == nil {
+			recent.list = new([]int32)
+			b.lists[t] = recent.list
+		}
+	}
+	*recent.list = append(*recent.list, int32(len(b.postings)-1))
+}
 
 func (b *batch) endBlock() {
 	if len(b.lines) > 0 {

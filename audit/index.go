@@ -35,8 +35,10 @@ type term struct {
 	value string
 }
 
+const termCount = 12
+
 // terms returns what a record is indexed by, those that few records share first.
-func terms(c *Call, outcome string) [12]term {
+func terms(c *Call, outcome string) [termCount]term {
 	return [...]term{
 		{FieldTrace, c.TraceID}, {FieldCall, c.CallID}, {FieldSession, c.Session}, {FieldEmail, c.Email},
 		{FieldSubject, c.Subject}, {FieldName, c.Name}, {FieldAddress, c.Address}, {FieldClient, c.Client},

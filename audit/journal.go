@@ -35,7 +35,15 @@ type journal struct {
 	size    int        // of file
 	retired []*os.File // earlier segments that have not been flushed
 	closed  bool
+	// fresh holds the newest entries as they were before encoding, which spares the
+	// shipper from parsing them. Nothing depends on its being complete.
+	fresh []entry
+	// rolled, if not nil, is told when a segment is full.
+	rolled chan struct{}
 }
+
+// These bound the memory that fresh entries take while the database is away.
+const maxFresh, largestFresh = 1 << 15, 2 << 10
 
 var encodeBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
@@ -65,12 +73,27 @@ func (j *journal) append(c *content) (int64, error) {
 	if j.size += n; j.size >= segmentSize || err != nil && j.size > 0 {
 		// Readers ignore part of a line at the end of a segment, so none may follow it.
 		j.retire()
+		select {
+		case j.rolled <- struct{}{}:
+		default:
+		}
 	}
 	if err != nil {
 		return 0, err
 	}
-	j.head = next
+	if j.head = next; len(j.fresh) < maxFresh && n < largestFresh {
+		j.fresh = append(j.fresh, entry{Link{Seq: next.seq}, *c})
+	}
 	return next.seq, nil
+}
+
+// takeFresh returns the fresh entries, and starts again in spare.
+func (j *journal) takeFresh(spare []entry) []entry {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	fresh := j.fresh
+	j.fresh = spare[:0]
+	return fresh
 }
 
 func (j *journal) startSegment() error {

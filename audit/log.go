@@ -52,15 +52,20 @@ func Open(store *Store, options Options) (*Log, error) {
 		options: options, journal: j, lock: lock, flood: newFlood(), stop: stop,
 		shipper: &shipper{store: store, id: id, dir: j.dir, owner: true},
 	}
+	var fresh []entry
 	recovered, shipped := false, int64(0)
-	l.every(ctx, syncInterval, "flushing the audit journal", func() error { return j.sync(j.last()) })
-	l.every(ctx, summaryInterval, "recording refusals", l.summarize)
-	l.every(ctx, shipInterval, "shipping the audit journal", func() (err error) {
+	l.every(ctx, syncInterval, nil, "flushing the audit journal", func() error { return j.sync(j.last()) })
+	l.every(ctx, summaryInterval, nil, "recording refusals", l.summarize)
+	l.every(ctx, shipInterval, j.rolled, "shipping the audit journal", func() (err error) {
 		if !recovered {
 			err = store.CatchUp(ctx, options.DataDir, options.Secret)
 			recovered = err == nil
 		}
 		if last := j.last(); last > shipped {
+			fresh = j.takeFresh(fresh)
+			defer clear(fresh)
+			l.shipper.fresh = fresh
+			defer func() { l.shipper.fresh = nil }()
 			if failed := l.shipper.ship(ctx); failed != nil {
 				return failed
 			}
@@ -71,8 +76,9 @@ func Open(store *Store, options Options) (*Log, error) {
 	return l, nil
 }
 
-// every runs job until ctx ends, and logs when it starts and stops failing.
-func (l *Log) every(ctx context.Context, interval time.Duration, what string, job func() error) {
+// every runs job until ctx ends, at an interval and whenever sooner says so. It logs
+// when job starts and stops failing.
+func (l *Log) every(ctx context.Context, interval time.Duration, sooner <-chan struct{}, what string, job func() error) {
 	l.background.Go(func() {
 		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
@@ -91,6 +97,8 @@ func (l *Log) every(ctx context.Context, interval time.Duration, what string, jo
 			case <-ctx.Done():
 				return
 			case <-ticker.C:
+			case <-sooner:
+				ticker.Reset(interval)
 			}
 		}
 	})

@@ -34,7 +34,7 @@ func startJournal(dataDir, secret, replica string) (*journal, JournalID, *flock.
 	rand.Read(random[:])
 	id := JournalID(binary.BigEndian.Uint64(random[:]) >> 1)
 	parent := journalsDir(dataDir)
-	j := &journal{dir: filepath.Join(parent, id.String()), signer: newSigner(secret), head: origin(id)}
+	j := &journal{dir: filepath.Join(parent, id.String()), signer: newSigner(secret), head: origin(id), rolled: make(chan struct{}, 1)}
 	// The lock comes before the folder, which would otherwise look abandoned.
 	lock := lockOf(j.dir)
 	if err := errors.Join(os.MkdirAll(parent, 0o700), lock.Lock(), os.Mkdir(j.dir, 0o700)); err != nil {

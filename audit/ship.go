@@ -27,6 +27,7 @@ type shipper struct {
 	// owner is set when this process holds the journal's lock, and so may delete from it.
 	owner bool
 
+	fresh   []entry  // some of the entries to come, in order, already parsed
 	next    position // all before it is in the database
 	damaged []int    // segments with a line that could not be read
 	buffer  []byte
@@ -97,21 +98,32 @@ func (s *shipper) read(from position, b *batch) (int64, error) {
 	}
 	whole := s.buffer[:bytes.LastIndexByte(s.buffer, '\n')+1]
 	for line := range bytes.Lines(whole) {
-		if seq := seqOf(line); seq > 0 && seq <= b.after {
+		seq := seqOf(line)
+		if seq > 0 && seq <= b.after {
 			continue
 		}
-		e, err := parseEntry(line)
+		e, err := s.entry(line, seq)
 		switch {
 		case errors.Is(err, errNewerFormat):
 			return 0, fmt.Errorf("%s: %w", file.Name(), err)
-		case err == nil && e.Seq > b.last.Seq:
+		case err == nil && e.Seq > b.last.seq:
 			b.add(line, e)
 		case !slices.Contains(s.damaged, from.segment):
-			slog.Error("a line of the audit journal is damaged; the rest is shipped, and the file is kept", "file", file.Name(), "after", b.last.Seq)
+			slog.Error("a line of the audit journal is damaged; the rest is shipped, and the file is kept", "file", file.Name(), "after", b.last.seq)
 			s.damaged = append(s.damaged, from.segment)
 		}
 	}
 	return int64(len(whole)), nil
+}
+
+func (s *shipper) entry(line []byte, seq int64) (*entry, error) {
+	for len(s.fresh) > 0 && s.fresh[0].Seq < seq {
+		s.fresh = s.fresh[1:]
+	}
+	if len(s.fresh) > 0 && s.fresh[0].Seq == seq && len(line) > macTrailer {
+		return &s.fresh[0], nil
+	}
+	return parseEntry(line)
 }
 
 // discard deletes shipped segments. A damaged one is put beside its journal instead.

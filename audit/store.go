@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -98,7 +99,7 @@ func (w *batchWriter) advance(ctx context.Context) error {
 	err := w.tx.QueryRowContext(ctx, `
 		INSERT INTO audit_journals (id, last_seq, last_mac, stopped) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (id) DO UPDATE SET last_seq = $2, last_mac = $3, stopped = $4 WHERE audit_journals.last_seq = $5
-		RETURNING id`, w.journal, w.last.Seq, w.last.MAC, w.stopped, w.after).Scan(new(int64))
+		RETURNING id`, w.journal, w.last.seq, string(w.last.mac[:]), w.stopped, w.after).Scan(new(int64))
 	if errors.Is(err, sql.ErrNoRows) {
 		return errOvertaken
 	}
@@ -131,7 +132,8 @@ func (w *batchWriter) joinLateEnds(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		w.post(term{FieldOutcome, string(end.outcome)}, p)
+		w.postings = append(w.postings, p)
+		w.list(term{FieldOutcome, string(end.outcome)}, new(recentTerm))
 	}
 	return nil
 }
@@ -151,7 +153,12 @@ func (w *batchWriter) insertRunning(ctx context.Context) error {
 }
 
 func (w *batchWriter) insertPostings(ctx context.Context) error {
-	for t, postings := range w.postings {
+	var postings []posting
+	for t, list := range w.lists {
+		postings = postings[:0]
+		for _, place := range slices.Backward(*list) { // which is nearly the order of a row
+			postings = append(postings, w.postings[place])
+		}
 		if err := w.insertRows(ctx, t.key(), postings); err != nil {
 			return err
 		}

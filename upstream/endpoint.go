@@ -2,6 +2,8 @@ package upstream
 
 import (
 	"bytes"
+	"cmp"
+	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,10 +13,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -23,7 +27,7 @@ import (
 type endpoint struct {
 	url       *url.URL
 	header    http.Header
-	transport *http.Transport
+	transport transport
 	// slowStream is set once the server has held back the headers of a GET stream.
 	slowStream atomic.Bool
 }
@@ -38,22 +42,31 @@ func newEndpoint(c *config.Server) *endpoint {
 	for name, value := range c.Headers {
 		base.Header.Set(name, value)
 	}
-	// A connection is dropped before the server is likely to drop it: a call that
-	// crosses the server's closing cannot be told from one that ran. Node and uvicorn
-	// wait 5 s, and the proxies that end TLS wait 60 s or more.
-	idle := 4 * time.Second
-	if target.Scheme == "https" {
-		idle = 50 * time.Second
+	return &endpoint{url: target, header: base.Header, transport: newTransport(target)}
+}
+
+type transport interface {
+	http.RoundTripper
+	CloseIdleConnections()
+}
+
+// newTransport drops an idle connection before the server is likely to: a call that
+// crosses the server's closing cannot be told from one that ran. Node and uvicorn
+// wait 5 s, and the proxies that end TLS wait 60 s or more.
+func newTransport(target *url.URL) transport {
+	dial := (&net.Dialer{Timeout: 10 * time.Second}).DialContext
+	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: target}); target.Scheme == "http" && proxy == nil {
+		return &http1.Transport{Address: net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), "80")), Dial: dial, IdleTimeout: 4 * time.Second}
 	}
-	return &endpoint{url: target, header: base.Header, transport: &http.Transport{
+	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		DialContext:         dial,
 		TLSHandshakeTimeout: 10 * time.Second,
 		ForceAttemptHTTP2:   true,
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		MaxIdleConnsPerHost: 1024,
-		IdleConnTimeout:     idle,
-	}}
+		IdleConnTimeout:     50 * time.Second,
+	}
 }
 
 func (e *endpoint) closeIdle() {
@@ -86,7 +99,7 @@ func (e *endpoint) do(ctx context.Context, method string, target *url.URL, heade
 		}
 		// 303 says that the request was taken, so it must not be sent again.
 		if resp.StatusCode/100 != 3 || resp.StatusCode == http.StatusSeeOther {
-			return resp, nil
+			return resp, decompress(resp)
 		}
 		if target, err = resp.Location(); err != nil {
 			return resp, nil
@@ -97,6 +110,23 @@ func (e *endpoint) do(ctx context.Context, method string, target *url.URL, heade
 		}
 	}
 	return nil, unavailable(fmt.Errorf("it redirects more than %d times", maxRedirects))
+}
+
+// decompress reads a body that is compressed though that was not asked for.
+func decompress(resp *http.Response) error {
+	if !slices.Contains(resp.Header["Content-Encoding"], "gzip") || resp.ContentLength == 0 {
+		return nil
+	}
+	plain, err := gzip.NewReader(resp.Body)
+	if err != nil {
+		_ = resp.Body.Close()
+		return lost(err)
+	}
+	resp.ContentLength, resp.Body = -1, struct {
+		io.Reader
+		io.Closer
+	}{plain, resp.Body}
+	return nil
 }
 
 func transportFault(err error) *fault {

@@ -60,9 +60,35 @@ var shapes = []shape{
 	newShape(`()\bA[KS]IA[0-9A-Z]{16}\b`, "akia", "asia"),
 }
 
+// hintsByStart holds the hints of all shapes under their first character.
+var hintsByStart = func() (table [256][]string) {
+	for _, s := range shapes {
+		for _, hint := range s.hints {
+			table[hint[0]] = append(table[hint[0]], hint)
+		}
+	}
+	return table
+}()
+
+// mayHint rules out most texts in one pass. Setting the bit 0x20 puts a letter in
+// lower case, and leaves the other characters of hints as they are, but for "_".
+func mayHint(text string) bool {
+	for i := range len(text) - 2 {
+		for _, hint := range hintsByStart[text[i]|0x20] {
+			if text[i+1]|0x20 == hint[1]|0x20 && text[i+2]|0x20 == hint[2]|0x20 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // Text masks what looks like a secret: passwords in URLs, assignments such as
 // token=..., private keys and the tokens of well-known services.
 func Text(text string) string {
+	if !mayHint(text) {
+		return text
+	}
 	lower := strings.ToLower(text)
 	hinted := func(hint string) bool { return strings.Contains(lower, hint) }
 	for _, s := range shapes {
