@@ -26,6 +26,7 @@ type Config struct {
 	Roles          map[string]Role    `yaml:"roles"`
 	Audit          Audit              `yaml:"audit"`
 	Limits         Limits             `yaml:"limits"`
+	LLM            LLM                `yaml:"llm"`
 
 	Files    []string // the files that were read, the main one first
 	Disabled []string // the keys of the servers that are switched off
@@ -49,6 +50,7 @@ type Server struct {
 	Isolation    Isolation `yaml:"isolation"`
 	Concurrency  int       `yaml:"concurrency"`
 	Roots        bool      `yaml:"roots"`
+	LLM          bool      `yaml:"llm"`
 	Disabled     bool      `yaml:"disabled"`
 
 	Timeout         time.Duration `yaml:"timeout"`
@@ -167,6 +169,17 @@ type Limits struct {
 	ReplayBuffer     Size          `yaml:"replayBuffer"`
 }
 
+// LLM is a model behind an OpenAI-compatible endpoint, which answers the sampling
+// requests that a client cannot.
+type LLM struct {
+	URL           string        `yaml:"url"` // empty if there is none
+	APIKey        string        `yaml:"apiKey"`
+	Model         string        `yaml:"model"`
+	MaxTokens     int           `yaml:"maxTokens"`
+	TokensPerHour int           `yaml:"tokensPerHour"`
+	Timeout       time.Duration `yaml:"timeout"`
+}
+
 // Network is an IP address or a CIDR range.
 type Network struct{ netip.Prefix }
 
@@ -177,6 +190,7 @@ func Defaults() *Config {
 		MaxNameLength: 64,
 		Auth:          Auth{LocalTokens: true},
 		Audit:         Audit{Payloads: Arguments, PayloadSize: 16 << 10, Sync: SyncPeriodic},
+		LLM:           LLM{MaxTokens: 1024, TokensPerHour: 200_000, Timeout: 2 * time.Minute},
 		Limits: Limits{
 			MessageSize:      32 << 20,
 			MessageDepth:     256,

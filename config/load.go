@@ -16,7 +16,7 @@ import (
 type Options struct {
 	// Listen and DataDir, when set, replace the file's values.
 	Listen, DataDir string
-	// SkipServers leaves Servers empty, for a command that starts none and so
+	// SkipServers leaves Servers and LLM empty, for a command that starts none and so
 	// should not need their credentials.
 	SkipServers bool
 }
@@ -85,9 +85,10 @@ func (l *loader) ownFile(path string) {
 	}
 	var settings []entry
 	for _, e := range entries {
-		if e.key == "mcpServers" {
+		switch {
+		case e.key == "mcpServers":
 			d.servers(e)
-		} else {
+		case e.key != "llm" || !l.SkipServers:
 			settings = append(settings, e)
 		}
 	}

@@ -62,6 +62,24 @@ func (l *loader) validate(file string) {
 		role.check(name, fault)
 	}
 	l.checkNamespaces()
+	l.checkLLM(fault)
+}
+
+func (l *loader) checkLLM(fault func(key, format string, args ...any)) {
+	model := &l.config.LLM
+	_, given := l.places["llm"]
+	model.URL = strings.TrimSuffix(strings.TrimRight(model.URL, "/"), "/chat/completions")
+	if given && webURL(model.URL) == nil {
+		fault("llm.url", "must be the base URL of an OpenAI-compatible API, such as https://llm.example.com/v1")
+	}
+	if given && model.Model == "" {
+		fault("llm.model", "must name a model")
+	}
+	for key, s := range l.config.Servers {
+		if s.LLM && !given {
+			l.problems.add(l.origins[key], "has llm: true, and there is no llm section")
+		}
+	}
 }
 
 func webURL(text string) *url.URL {

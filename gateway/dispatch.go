@@ -17,7 +17,12 @@ func (x *exchange) dispatch(ctx context.Context) (wire.Result, error) {
 		return x.use(ctx, wire.Resource)
 	case wire.Complete:
 		return x.complete(ctx)
+	case wire.GetTask, wire.CancelTask, wire.TaskResult, wire.UpdateTask:
+		return x.task(ctx)
 	case wire.Subscribe:
+		if x.req.Client.Modern() && x.req.Params.Has("taskId") { // a part of subscriptions/listen
+			return x.task(ctx)
+		}
 		return x.subscribe(ctx)
 	case wire.Listen:
 		return x.listen(ctx)
@@ -45,11 +50,20 @@ func (x *exchange) view() *catalog.View { return x.g.catalog.View(x.req.Owner(),
 const commonCapabilities = `"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
 	`"resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}`
 
-var capabilities = wire.Value(`{` + commonCapabilities + `,"extensions":{"io.modelcontextprotocol/ui":{}}}`)
+func capabilities(version string) wire.Value {
+	const apps = `"io.modelcontextprotocol/ui":{}`
+	switch version {
+	case wire.ModernVersion:
+		return wire.Value(`{` + commonCapabilities + `,"extensions":{` + apps + `,"` + wire.TasksExtension + `":{}}}`)
+	case wire.LegacyVersion:
+		return wire.Value(`{` + commonCapabilities + `,"extensions":{` + apps + `},"tasks":{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}}`)
+	}
+	return wire.Value(`{` + commonCapabilities + `}`)
+}
 
 func (x *exchange) greet(ctx context.Context) wire.Result {
 	await(ctx, x.g.listable)
-	fields := wire.Object{wire.Field("supportedVersions", wire.Strings(wire.Versions)), wire.Field("capabilities", capabilities)}
+	fields := wire.Object{wire.Field("supportedVersions", wire.Strings(wire.Versions)), wire.Field("capabilities", capabilities(x.req.Client.Version))}
 	if x.req.Method == wire.Initialize {
 		fields = append(fields, wire.Field("serverInfo", wire.Identity()))
 		fields[0] = wire.Text("protocolVersion", x.req.Client.Version)

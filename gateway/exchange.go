@@ -23,6 +23,9 @@ type exchange struct {
 	admitted bool
 	id       audit.ID // set once the intent is recorded
 
+	taskMu  sync.Mutex
+	taskIDs map[string]string // what the client calls each task, by the server's id
+
 	// A subscription's record ends when it is acknowledged, from another goroutine.
 	ending   sync.Once
 	endedAs  audit.ID

@@ -68,14 +68,15 @@ func (x *exchange) use(ctx context.Context, kind wire.Kind) (wire.Result, error)
 		return wire.Result{}, wire.Errorf(wire.CodeInvalidParams, `"arguments" must be an object`)
 	}
 	if kind == wire.Tool {
-		out.Mirrors = x.route.Item.Mirrors(arguments)
+		out.Mirrors, out.NeedsTask = x.route.Item.Mirrors(arguments), x.route.Item.NeedsTask
 	}
 	for _, m := range out.Mirrors {
 		if out.Header != nil && !m.Matches(out.Header(m.Header)) {
 			return wire.Result{}, wire.Errorf(wire.CodeHeaderMismatch, "the header %s is missing, or differs from the argument that it repeats", m.Header)
 		}
 	}
-	out.Header = nil
+	// A task that _meta names was not checked, and may be another user's.
+	out.Header, out.Meta = nil, out.Meta.Without(wire.MetaRelatedTask)
 	return x.round(ctx, &out)
 }
 
@@ -92,5 +93,5 @@ func (x *exchange) forward(ctx context.Context, out *wire.Request, client wire.P
 	if err != nil {
 		return result, err
 	}
-	return names.MapResult(s, result), nil
+	return x.mapTasks(names.MapResult(s, result)), nil
 }

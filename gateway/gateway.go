@@ -11,6 +11,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/llm"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream"
@@ -31,6 +32,8 @@ type Gateway struct {
 	catalog *catalog.Catalog
 	pool    *upstream.Pool
 	states  *seal.Box[roundState]
+	tasks   *seal.Box[taskState]
+	model   *llm.Model // nil unless one is configured
 	hub     hub
 	parking parking
 
@@ -48,9 +51,13 @@ type Gateway struct {
 func New(c *config.Config, secret string, log *audit.Log) *Gateway {
 	g := &Gateway{
 		config: c, log: log, policy: policy.New(c.Roles), states: seal.NewBox[roundState](secret, seal.Rounds),
+		tasks:   seal.NewBox[taskState](secret, seal.Tasks),
 		running: map[wire.Owner]int{},
 		hub:     hub{listeners: map[wire.Owner][]*listener{}},
 		parking: parking{calls: map[string]*parked{}, ofUser: map[wire.Owner]int{}},
+	}
+	if c.LLM.URL != "" {
+		g.model = llm.New(c.LLM)
 	}
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	g.catalog = catalog.New(c, g.policy, g.hub.wake)

@@ -103,7 +103,7 @@ func (p *ownerPeer) Notify(n wire.Notification) {
 
 func (p *ownerPeer) Ask(ctx context.Context, questions wire.Questions) (wire.Answers, error) {
 	for _, r := range p.relays() {
-		if r.x.req.Client.Capabilities.Check(questions) == nil {
+		if r.x.req.Client.Capabilities.Check(questions) == nil || p.server.LLM {
 			return r.Ask(ctx, questions)
 		}
 	}

@@ -24,13 +24,16 @@ func (x *exchange) subscribe(ctx context.Context) (result wire.Result, err error
 // listen tells the client of changes to its lists and to the resources that it names.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/subscriptions
 func (x *exchange) listen(ctx context.Context) (wire.Result, error) {
-	x.call.Arguments = x.req.Params.Get("notifications")
-	filter, err := wire.ParseObject(x.call.Arguments)
-	uris, badList := wire.ParseArray(filter.Get("resourceSubscriptions"))
+	filter, err := wire.ParseObject(x.req.Params.Get("notifications"))
+	uris, badURIs := wire.ParseArray(filter.Get("resourceSubscriptions"))
+	tasks, badTasks := wire.ParseArray(filter.Get("taskIds"))
+	x.call.Arguments = filter.Without("taskIds").Value()
 	switch limit := x.g.config.Limits.Subscriptions; {
-	case filter == nil || err != nil || badList != nil:
-		return wire.Result{}, wire.Errorf(wire.CodeInvalidParams, `"notifications" must be an object, and its "resourceSubscriptions" a list`)
-	case len(uris) > limit:
+	case filter == nil || err != nil || badURIs != nil || badTasks != nil:
+		return wire.Result{}, wire.Errorf(wire.CodeInvalidParams, `"notifications" must be an object, and its subscriptions lists`)
+	case tasks != nil && !x.req.TakesTasks():
+		return wire.Result{}, errNoTasksExtension
+	case len(uris)+len(tasks) > limit:
 		return wire.Result{}, wire.Limited("a stream can have %d subscriptions (limits.subscriptions)", limit)
 	}
 	if err := x.begin(); err != nil {
@@ -51,8 +54,11 @@ func (x *exchange) listen(ctx context.Context) (wire.Result, error) {
 	}
 	seen := x.digests(agreed)
 	var acknowledged atomic.Bool
-	if held := x.subscribeAll(ctx, uris, &acknowledged, &watching); held != nil {
+	if held := x.subscribeAll(ctx, "uri", uris, &acknowledged, &watching); held != nil {
 		agreed = agreed.With("resourceSubscriptions", wire.Array(held))
+	}
+	if held := x.subscribeAll(ctx, "taskId", tasks, &acknowledged, &watching); held != nil {
+		agreed = agreed.With("taskIds", wire.Array(held))
 	}
 	if _, failed := x.record(wire.Result{}, context.Cause(ctx)); failed != nil {
 		return wire.Result{}, failed
@@ -87,29 +93,29 @@ func (x *exchange) digests(filter wire.Object) map[string]string {
 	return digests
 }
 
-// subscribeAll takes each URI along the path, and returns those that are now watched.
-func (x *exchange) subscribeAll(ctx context.Context, uris []wire.Value, open *atomic.Bool, watching *sync.WaitGroup) (held []wire.Value) {
+// subscribeAll takes each URI or task id along the path, and returns those that are now watched.
+func (x *exchange) subscribeAll(ctx context.Context, key string, subjects []wire.Value, open *atomic.Bool, watching *sync.WaitGroup) (held []wire.Value) {
 	outcomes := map[string]*Subscriber{}
-	for _, uri := range uris {
-		if outcomes[string(uri)] != nil {
+	for _, subject := range subjects {
+		if outcomes[string(subject)] != nil {
 			continue
 		}
 		req := *x.req
-		req.Method, req.Params, req.Meta = wire.Subscribe, wire.Object{wire.Field("uri", uri)}, nil
+		req.Method, req.Params, req.Meta = wire.Subscribe, wire.Object{wire.Field(key, subject)}, nil
 		req.CallID, req.Began = x.callID(), time.Now()
 		s := NewSubscriber(func(n wire.Notification) {
 			if open.Load() { // nothing may come before the acknowledgment
 				x.peer.Notify(n)
 			}
 		})
-		outcomes[string(uri)] = s
+		outcomes[string(subject)] = s
 		watching.Go(func() { s.Run(ctx, x.g, &req) })
 	}
-	for _, uri := range uris {
-		if s := outcomes[string(uri)]; s != nil && s.Outcome() == nil {
-			held = append(held, uri)
+	for _, subject := range subjects {
+		if s := outcomes[string(subject)]; s != nil && s.Outcome() == nil {
+			held = append(held, subject)
 		}
-		delete(outcomes, string(uri))
+		delete(outcomes, string(subject))
 	}
 	return held
 }
@@ -139,7 +145,7 @@ func (s *Subscriber) Notify(n wire.Notification) {
 	switch n.Method {
 	case wire.Acknowledged:
 		s.outcome <- nil
-	case wire.Updated:
+	case wire.Updated, wire.TaskChanged:
 		s.updated(n)
 	}
 }

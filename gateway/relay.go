@@ -30,31 +30,49 @@ func (r *relay) Notify(n wire.Notification) {
 		} else {
 			return
 		}
+	case wire.TaskStatus, wire.TaskChanged:
+		if !x.relaysTasks() {
+			return
+		}
+		n.Params = x.mapTask(n.Params)
 	}
+	n.Params = x.mapRelatedTask(n.Params)
 	r.client.Notify(n)
 }
 
-// Ask gives each question a record of its own, under the call's id.
-func (r *relay) Ask(ctx context.Context, questions wire.Questions) (answers wire.Answers, err error) {
-	parts := map[string]*exchange{}
-	for _, key := range questions.Keys() {
-		parts[key] = r.x.part(questions[key].Method, questions[key].Params.Value())
+// Ask gives each question a record of its own, under the call's id. The gateway's
+// model takes the sampling that the client cannot, if the server is allowed that.
+func (r *relay) Ask(ctx context.Context, questions wire.Questions) (_ wire.Answers, err error) {
+	x, keys := r.x, questions.Keys()
+	parts, forClient := map[string]*exchange{}, wire.Questions{}
+	for _, key := range keys {
+		q := questions[key]
+		parts[key] = x.part(q.Method, q.Params.Value())
 		defer parts[key].release()
-	}
-	if refusal := r.x.req.Client.Capabilities.Check(questions); refusal != nil {
-		err = refusal
-	}
-	for _, key := range questions.Keys() {
-		if err == nil {
-			err = parts[key].begin()
+		switch refusal := x.req.Client.Capabilities.Check(wire.Questions{key: q}); {
+		case refusal == nil:
+			forClient[key] = wire.Question{Method: q.Method, Params: x.mapRelatedTask(q.Params)}
+		case q.Method != wire.Sample || !x.route.Server.LLM:
+			err = refusal
 		}
 	}
-	if err == nil {
-		answers, err = r.client.Ask(ctx, questions)
+	for i := 0; i < len(keys) && err == nil; i++ {
+		err = parts[keys[i]].begin()
+	}
+	answers := wire.Answers{}
+	if err == nil && len(forClient) > 0 {
+		var given wire.Answers
+		given, err = r.client.Ask(ctx, forClient)
+		for key, answer := range given {
+			answers[key] = restoreRelatedTask(answer, questions[key])
+		}
 	}
 	var unrecorded error
-	for key, part := range parts {
-		unrecorded = errors.Join(unrecorded, part.recordAnswer(answers[key], err))
+	for _, key := range keys {
+		if err == nil && answers[key] == nil {
+			answers[key], parts[key].note, err = x.g.model.Sample(ctx, x.req.Caller.User(), questions[key].Params.Value())
+		}
+		unrecorded = errors.Join(unrecorded, parts[key].recordAnswer(answers[key], err))
 	}
 	if unrecorded != nil {
 		return nil, errUnrecorded
@@ -66,6 +84,9 @@ func (r *relay) Ask(ctx context.Context, questions wire.Questions) (answers wire
 // even a digest, from which a short secret could be guessed.
 func (x *exchange) recordAnswer(answer wire.Value, err error) error {
 	fields, _ := wire.ParseObject(answer)
+	if answer != nil {
+		err = nil // it was another question of the round that failed
+	}
 	if x.call.Method == wire.Elicit {
 		if action := fields.Text("action"); action == "accept" || action == "decline" || action == "cancel" {
 			x.note = "the user chose " + action

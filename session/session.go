@@ -27,6 +27,8 @@ type Session struct {
 
 	mu            sync.Mutex
 	subscriptions []string
+	tasks         []string
+	tasksDropped  int
 	requests      map[*request]struct{}
 	questions     map[string]chan *wire.Message // by id
 	lastQuestion  int64
@@ -89,6 +91,25 @@ func (s *Session) SetSubscribed(uri string, subscribed bool) error {
 		s.subscriptions = slices.Insert(s.subscriptions, i, uri)
 	}
 	return nil
+}
+
+// keptTasks is how many of its newest tasks a session can list.
+const keptTasks = 200
+
+// AddTask notes the id of a task that the client has started.
+func (s *Session) AddTask(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.tasks = append(s.tasks, id); len(s.tasks) > keptTasks {
+		s.tasks, s.tasksDropped = s.tasks[1:], s.tasksDropped+1
+	}
+}
+
+// Tasks returns those ids, oldest first, and how many came before them.
+func (s *Session) Tasks() (ids []string, first int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.tasks), s.tasksDropped
 }
 
 // Run returns the context of a request, which ends with Cancel or with the session,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -18,6 +19,8 @@ type call struct {
 	peer    wire.Peer
 	// stream, if set, takes the notifications of a subscriptions/listen request.
 	stream func(wire.Notification)
+
+	taskUntil time.Time // when the task that it started expires; guarded by the link's lock
 
 	questions atomic.Int32 // how many are waiting for this call's client
 	written   atomic.Bool  // a child may have read it
@@ -81,7 +84,16 @@ func (l *link) sendOnce(ctx context.Context, req *wire.Request, peer wire.Peer) 
 	if req.LogLevel != 0 && !in.modern() {
 		in.wantLogs(ctx, req.LogLevel)
 	}
-	result, err := in.exchange(c, req.Method, req.Params)
+	params := req.Params
+	if params.Has("task") && (in.modern() || in.offers("tasks") == nil || req.Client.Modern() && !req.NeedsTask) {
+		params = params.Without("task") // the result comes at once, which the protocol allows for
+	}
+	result, err := in.exchange(c, req.Method, params)
+	if task := result.LegacyTask(); task != nil && params.Has("task") {
+		l.adoptTask(c, task)
+	} else if req.Method == wire.TaskResult && ctx.Err() == nil {
+		l.forgetTask(params.Text("taskId"))
+	}
 	if outcome := asFault(err).outcome; err != nil && (ctx.Err() != nil || outcome == wire.OutcomeUnknown) {
 		l.abandon(req)
 	}

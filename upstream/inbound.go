@@ -21,13 +21,25 @@ func (in *instance) receive(m *wire.Message, on *call) {
 	if on == nil && in.modern() {
 		on = l.callOf(m.Params.Child("_meta").Get(wire.MetaSubscriptionID))
 	}
+	task := wire.TaskOf(m.Params)
+	if m.Method == wire.TaskStatus {
+		task = m.Params.Text("taskId")
+	}
+	if task != "" {
+		// It goes to the task's owner, whichever stream it came on.
+		if c := l.callOfTask(task); c != nil {
+			on = c
+		} else if m.Method == wire.TaskStatus && (on == nil || on.req == nil || !on.req.Params.Has("task")) {
+			return
+		}
+	}
 	switch {
 	case m.IsResponse():
 		l.callOf(m.ID).answer(reply{message: m})
 	case m.ID != nil:
 		in.question(m, on)
 	case m.Method == wire.Progress:
-		if c := l.callOf(m.Params.Get(wire.MetaProgressToken)); c != nil && c.req != nil && c.req.Meta.Has(wire.MetaProgressToken) {
+		if c := l.progressOf(m.Params.Get(wire.MetaProgressToken)); c != nil && c.req != nil && c.req.Meta.Has(wire.MetaProgressToken) {
 			n.Params = n.Params.With(wire.MetaProgressToken, c.req.Meta.Get(wire.MetaProgressToken))
 			c.peer.Notify(n)
 		}
@@ -40,7 +52,7 @@ func (in *instance) receive(m *wire.Message, on *call) {
 		on.stream(n)
 	case m.Method == wire.Updated:
 		l.updated(n)
-	case m.Method != wire.Acknowledged:
+	case m.Method != wire.Acknowledged && m.Method != wire.TaskChanged:
 		if peer := l.listenerFor(on); peer != nil {
 			peer.Notify(n)
 		}
@@ -119,13 +131,13 @@ func (in *instance) ask(ctx context.Context, q wire.Question, calls []*call, own
 	switch {
 	case q.Method == wire.Ping:
 		return wire.Result{}, nil
-	case q.Method != wire.Elicit && q.Method != wire.Sample && q.Method != wire.ListRoots, mayAsk(in.link.server.config, questions) != nil:
+	case q.Method != wire.Elicit && q.Method != wire.Sample && (q.Method != wire.ListRoots || !in.link.server.config.Roots):
 		return wire.Result{}, wire.UnknownMethod(q.Method)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	// Roots are asked for on the side, and are still wanted when the call has ended.
-	if len(calls) == 1 && q.Method != wire.ListRoots {
+	// What is asked for roots or for a task is still wanted when the call has ended.
+	if len(calls) == 1 && q.Method != wire.ListRoots && wire.TaskOf(q.Params) == "" {
 		defer context.AfterFunc(calls[0].ctx, func() { cancel(wire.Cancellation("the call that it belongs to has ended")) })()
 	}
 	var answers wire.Answers

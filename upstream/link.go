@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -28,8 +27,9 @@ type link struct {
 	end    context.CancelCauseFunc
 
 	// Guarded by the pool's lock.
-	holders  int
-	lastUsed time.Time
+	holders   int
+	lastUsed  time.Time
+	keptUntil time.Time // for the sake of its tasks
 
 	// publishing orders the link's listings, and their withdrawal after them.
 	publishing sync.Mutex
@@ -43,6 +43,7 @@ type link struct {
 	lastID   int64
 	calls    map[int64]*call
 	watchers map[string][]*watcher // by URI
+	tasks    map[string]*call      // legacy ones, by id, with the calls that started them
 	audience audience
 }
 
@@ -161,19 +162,12 @@ func (l *link) capabilities() wire.Value {
 
 // declare returns a client's capabilities as this server may know them.
 func (s *Server) declare(c wire.Capabilities) wire.Value {
-	// "tasks" offers to run the server's questions as tasks, which are not relayed.
+	declared := c.Without("tasks") // an offer to run the server's questions as tasks, which are not relayed
 	if !s.config.Roots {
-		return c.Without("tasks", "roots").Value()
+		declared = declared.Without("roots")
 	}
-	return c.Without("tasks").Value()
-}
-
-// mayAsk refuses the questions that the server must not put to a client.
-func mayAsk(c *config.Server, questions wire.Questions) error {
-	for _, q := range questions {
-		if q.Method == wire.ListRoots && !c.Roots {
-			return misbehaved(nil, "asked for the client's roots, which it is not given without roots: true")
-		}
+	if s.config.LLM {
+		declared = declared.Edit("sampling", func(o wire.Object) wire.Object { return o.With("tools", wire.Value("{}")) })
 	}
-	return nil
+	return declared.Value()
 }

@@ -176,7 +176,7 @@ func (p *Pool) closeIdle() {
 	p.mu.Lock()
 	for _, links := range p.links {
 		for s, l := range links {
-			if l.holders == 0 && time.Since(l.lastUsed) >= s.config.IdleTimeout {
+			if l.holders == 0 && time.Since(l.lastUsed) >= s.config.IdleTimeout && time.Now().After(l.keptUntil) {
 				p.remove(l)
 				idle = append(idle, l)
 			}

@@ -3,7 +3,9 @@ package upstream
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -43,11 +45,11 @@ func (l *link) converse(ctx context.Context, req *wire.Request, peer wire.Peer) 
 // relay the result to a client that can make that request itself.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
 func (l *link) nextRound(ctx context.Context, req *wire.Request, result wire.Result, peer wire.Peer, round int) (next *wire.Request, relay bool, err error) {
-	questions, err := wire.ParseQuestions(result.Fields.Get("inputRequests"))
-	if err != nil || !wire.Interactive(req.Method) {
-		return nil, false, misbehaved(err, "asked for input in a way that the protocol does not allow")
+	if !wire.Interactive(req.Method) {
+		return nil, false, misbehaved(nil, "asked for input in a request that cannot have any")
 	}
-	if err := mayAsk(l.server.config, questions); err != nil {
+	questions, err := l.questionsIn(result.Fields)
+	if err != nil {
 		return nil, false, err
 	}
 	if req.Client.Modern() && req.Client.Capabilities.Check(questions) == nil {
@@ -65,6 +67,36 @@ func (l *link) nextRound(ctx context.Context, req *wire.Request, result wire.Res
 	answers, err := peer.Ask(ctx, questions)
 	retry.Params = retry.Params.With("inputResponses", answers.Value())
 	return &retry, false, err
+}
+
+// questionsIn returns the inputRequests of a result or a task, if the server may ask them.
+func (l *link) questionsIn(fields wire.Object) (wire.Questions, error) {
+	questions, err := wire.ParseQuestions(fields.Get("inputRequests"))
+	if err != nil {
+		return nil, misbehaved(err, "asked for input in a way that cannot be read")
+	}
+	for _, q := range questions {
+		if q.Method == wire.ListRoots && !l.server.config.Roots {
+			return nil, misbehaved(nil, "asked for the client's roots, which it is not given without roots: true")
+		}
+	}
+	return questions, nil
+}
+
+// withoutRoots drops the roots that a client offers unasked.
+func withoutRoots(req *wire.Request) *wire.Request {
+	out := *req
+	responses, err := wire.ParseObject(req.Params.Get("inputResponses"))
+	responses = slices.DeleteFunc(responses, func(response wire.Member) bool {
+		answer, err := wire.ParseObject(response.Value)
+		return err != nil && response.Value.Kind() == '{' ||
+			slices.ContainsFunc(answer, func(m wire.Member) bool { return strings.EqualFold(m.Name, "roots") })
+	})
+	// What is not an object at all is the server's to refuse.
+	if err == nil || req.Params.Get("inputResponses").Kind() == '{' {
+		out.Params = req.Params.With("inputResponses", responses.Value())
+	}
+	return &out
 }
 
 // visitPages turns a legacy server's "URL elicitation required" into the questions

@@ -74,10 +74,19 @@ func (s *Server) Handle(ctx context.Context, req *wire.Request, peer wire.Peer) 
 		return result, s.explain(err)
 	}
 	defer s.pool.release(l)
-	if req.Method == wire.Subscribe {
+	if !s.config.Roots && req.Params.Has("inputResponses") {
+		req = withoutRoots(req)
+	}
+	switch req.Method {
+	case wire.Subscribe:
 		err = l.watch(ctx, req, peer)
-	} else {
+	case wire.CallTool:
+		result, err = l.callTool(ctx, req, peer)
+	default:
 		result, err = l.converse(ctx, req, peer)
+	}
+	if err == nil && req.Method == wire.GetTask {
+		_, err = l.questionsIn(result.Fields)
 	}
 	return result, s.explain(err)
 }

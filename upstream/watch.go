@@ -28,7 +28,7 @@ func (l *link) watch(ctx context.Context, req *wire.Request, peer wire.Peer) err
 	established := func() {
 		if held.CompareAndSwap(false, true) {
 			peer.Notify(wire.Notification{Method: wire.Acknowledged})
-		} else { // it may have changed while the server was away
+		} else if uri != "" { // it may have changed while the server was away
 			peer.Notify(wire.Notification{Method: wire.Updated, Params: uriParams(uri)})
 		}
 	}
@@ -63,20 +63,24 @@ func (l *link) connectWithin(ctx context.Context) (*instance, error) {
 	return l.connect(ctx)
 }
 
-// listenTo holds a modern subscription to one resource until the server or ctx ends it.
+// listenTo holds a modern subscription to one resource or task until the server or ctx ends it.
 func (in *instance) listenTo(ctx context.Context, req *wire.Request, peer wire.Peer, established func()) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	unacknowledged, stop := in.link.server.withTimeout(ctx)
 	defer stop()
 	acknowledged := context.AfterFunc(unacknowledged, func() { cancel(context.Cause(unacknowledged)) })
-	notOffered := wire.Errorf(wire.CodeInvalidParams, "server %s offers no subscription to this resource", in.link.server.config.Key)
-	filter := wire.Object{wire.Field("resourceSubscriptions", wire.Array([]wire.Value{req.Params.Get("uri")}))}
+	notOffered := wire.Errorf(wire.CodeInvalidParams, "server %s offers no such subscription", in.link.server.config.Key)
+	list, subject, change := "resourceSubscriptions", req.Params.Get("uri"), wire.Updated
+	if subject == nil {
+		list, subject, change = "taskIds", req.Params.Get("taskId"), wire.TaskChanged
+	}
+	filter := wire.Object{wire.Field(list, wire.Array([]wire.Value{subject}))}
 	err := in.listen(&call{ctx: ctx, req: req, peer: peer, stream: func(n wire.Notification) {
-		if n.Method == wire.Updated {
+		if n.Method == change {
 			peer.Notify(n)
 		} else if n.Method == wire.Acknowledged && acknowledged() {
-			if taken, _ := wire.ParseArray(n.Params.Child("notifications").Get("resourceSubscriptions")); len(taken) == 0 {
+			if taken, _ := wire.ParseArray(n.Params.Child("notifications").Get(list)); len(taken) == 0 {
 				cancel(notOffered)
 			} else {
 				established()

@@ -22,6 +22,9 @@ type Item struct {
 	Name   string // the server's own name or URI
 	Shown  string // what clients call it
 
+	// NeedsTask is set for a tool that runs only as a legacy task.
+	NeedsTask bool
+
 	readOnly bool
 	mirrored []mirroredArgument
 	source   wire.Value // as the server listed it
@@ -109,6 +112,7 @@ func (n *Names) newItem(s *config.Server, kind wire.Kind, source wire.Value) (*I
 	switch kind {
 	case wire.Tool:
 		item.readOnly = o.Child("annotations").True("readOnlyHint")
+		item.NeedsTask = o.Child("execution").Text("taskSupport") == "required"
 		if item.mirrored, err = checkSchemas(o); err != nil {
 			return item, err
 		}

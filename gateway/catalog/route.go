@@ -62,6 +62,11 @@ func (v *View) Resolve(kind wire.Kind, shown string) Route {
 	return route
 }
 
+// Tool returns the route to a server's tool by its own name, listed or not.
+func (v *View) Tool(s *config.Server, name string) Route {
+	return v.route(s, wire.Tool, name, v.find(s, wire.Tool, name))
+}
+
 func (v *View) route(s *config.Server, kind wire.Kind, name string, item *Item) Route {
 	target := policy.Target{Server: s.Key, Kind: kind, Name: name, ReadOnly: item != nil && item.readOnly}
 	return Route{Server: s, Name: name, Item: item, Decision: v.policy.Decide(v.roles, target)}

@@ -116,13 +116,16 @@ func (in *inbound) take(s *session.Session, m *wire.Message) {
 	}
 }
 
-var modernOnly = []string{wire.Discover, wire.Listen}
+var modernOnly = []string{wire.Discover, wire.Listen, wire.UpdateTask}
 
 // request runs a request and returns its response. A dropped connection does not cancel it.
 func (in *inbound) request(s *session.Session, m *wire.Message, peer wire.Peer) *wire.Message {
 	ctx, done := s.Run(m.ID)
 	defer done()
 	result, err := in.handleLegacy(ctx, s, peer)
+	if task := result.LegacyTask(); task != nil && in.req.TakesTasks() {
+		s.AddTask(task.Text("taskId"))
+	}
 	return wire.Response(m.ID, legacyResult(result), err)
 }
 
@@ -135,6 +138,8 @@ func (in *inbound) handleLegacy(ctx context.Context, s *session.Session, peer wi
 		return wire.Result{}, g.Record(req, wire.Errorf(wire.CodeInvalidRequest, "initialize cannot be part of a batch"))
 	case req.Method == wire.Subscribe:
 		return wire.Result{}, in.subscribe(ctx, s)
+	case req.Method == wire.ListTasks:
+		return in.listTasks(ctx, s, peer)
 	case req.Method == wire.Unsubscribe:
 		in.unsubscribe(s)
 	case req.Method == wire.SetLogLevel:

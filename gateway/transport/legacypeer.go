@@ -16,10 +16,12 @@ type legacyPeer struct {
 	server  *Server
 	session *session.Session
 	roles   []string
+	// forTask says that progress may follow the response, which only starts a task.
+	forTask bool
 }
 
 func (in *inbound) newLegacyPeer(s *session.Session) *legacyPeer {
-	p := &legacyPeer{server: in.server, session: s, roles: in.req.Caller.Roles}
+	p := &legacyPeer{server: in.server, session: s, roles: in.req.Caller.Roles, forTask: in.req.TakesTasks()}
 	p.init(in, legacyPatience, func() *session.Stream { return s.NewStream(callStream, p.roles) })
 	return p
 }
@@ -29,7 +31,7 @@ func (p *legacyPeer) deliver(m *wire.Message) bool {
 		return true
 	}
 	l := p.server.listenerOf(p.session, p.roles)
-	return m.Method != wire.Progress && l != nil && l.stream.Append(m.Line())
+	return (m.Method != wire.Progress || p.forTask) && l != nil && l.stream.Append(m.Line())
 }
 
 func (p *legacyPeer) Notify(n wire.Notification) {

@@ -15,7 +15,7 @@ import (
 // HTTP status that its error calls for.
 const modernPatience = 10 * time.Second
 
-var legacyOnly = []string{wire.Initialize, wire.Ping, wire.Subscribe, wire.Unsubscribe, wire.SetLogLevel, wire.RootsChanged}
+var legacyOnly = []string{wire.Initialize, wire.Ping, wire.Subscribe, wire.Unsubscribe, wire.SetLogLevel, wire.RootsChanged, wire.TaskResult, wire.ListTasks}
 
 // postModern serves a message of the stateless generation.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http

@@ -15,6 +15,7 @@ const (
 	Tokens     Purpose = "tokens v1"
 	AuditChain Purpose = "audit chain v1"
 	Rounds     Purpose = "request state v1"
+	Tasks      Purpose = "task id v1"
 	keyID      Purpose = "key id v1"
 )
 

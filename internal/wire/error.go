@@ -134,6 +134,17 @@ func AsError(err error) *Error {
 	return Errorf(CodeInternal, "internal error").Because(OutcomeError, err.Error())
 }
 
+// ParseError reads an error that lies inside another message.
+func ParseError(v Value) (e *Error) {
+	if scan(v, 0, true, func(s *scanner) (err error) {
+		e, err = s.rpcError()
+		return err
+	}) != nil {
+		return Errorf(CodeInternal, "the server reported a failure that cannot be read")
+	}
+	return e
+}
+
 func (s *scanner) rpcError() (*Error, error) {
 	o, err := s.object()
 	if err != nil {

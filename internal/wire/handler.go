@@ -59,6 +59,8 @@ type Request struct {
 	Header func(name string) []string
 	// Mirrors holds the arguments that the tool wants repeated as headers.
 	Mirrors []Mirror
+	// NeedsTask says that the tool runs only as a task of the legacy generation.
+	NeedsTask bool
 }
 
 // Caller is an authenticated user. It is shared between requests and never changed.

@@ -35,6 +35,8 @@ func MirroredName(method string, params Object) (string, bool) {
 		return params.Text("name"), true
 	case ReadResource:
 		return params.Text("uri"), true
+	case GetTask, UpdateTask, CancelTask:
+		return params.Text("taskId"), true
 	}
 	return "", false
 }

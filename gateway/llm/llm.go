@@ -1,0 +1,140 @@
+// Package llm answers sampling requests with a model behind an OpenAI-compatible
+// chat completions endpoint.
+package llm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/redact"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const maxResponse = 8 << 20
+
+// Model is safe for concurrent use.
+type Model struct {
+	config config.LLM
+	client *http.Client
+	scrub  func(string) string
+	// newerCap is set once the endpoint has refused max_tokens. That name is tried
+	// first, since endpoints that do not know the newer one ignore it, and the cap with it.
+	newerCap atomic.Bool
+
+	mu    sync.Mutex
+	hour  time.Time
+	spent map[wire.Owner]int // tokens in that hour, for each user
+}
+
+// New returns the configured model.
+func New(c config.LLM) *Model {
+	return &Model{config: c, scrub: redact.Known([]string{c.APIKey}), client: &http.Client{
+		Timeout:       c.Timeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// Sample answers the params of sampling/createMessage on a user's account. note says
+// which model answered, and at what cost.
+func (m *Model) Sample(ctx context.Context, user wire.Owner, params wire.Value) (answer wire.Value, note string, err error) {
+	var asked samplingRequest
+	if err := json.Unmarshal(params, &asked, jsontext.AllowInvalidUTF8(true)); err != nil || len(asked.Messages) == 0 {
+		return nil, "", wire.Errorf(wire.CodeInvalidParams, "the sampling request has no messages, or cannot be read")
+	}
+	chat, err := asked.chat(m.config.Model)
+	if err != nil {
+		return nil, "", wire.Errorf(wire.CodeInvalidParams, "%v", err)
+	}
+	limit := m.config.MaxTokens
+	if asked.MaxTokens >= 1 {
+		limit = int(min(asked.MaxTokens, float64(limit)))
+	}
+	// The most that it is likely to cost is set aside, so that requests in parallel cannot overspend.
+	const bytesPerToken, perAttachment = 3, 2000
+	reserved := limit + chat.textSize/bytesPerToken + chat.attachments*perAttachment
+	if !m.spend(user, reserved, true) {
+		return nil, "", wire.Limited("this would take you past %d tokens of the gateway's model in this hour (llm.tokensPerHour)", m.config.TokensPerHour)
+	}
+	response, err := m.complete(ctx, chat, limit)
+	if err != nil {
+		m.spend(user, -reserved, false)
+		if ctx.Err() != nil {
+			return nil, "", context.Cause(ctx)
+		}
+		return nil, "", wire.Failuref(wire.OutcomeError, "the gateway's model did not answer").Because(wire.OutcomeError, "llm: "+m.scrub(err.Error()))
+	}
+	if used := response.Usage.Prompt + response.Usage.Completion; used > 0 {
+		m.spend(user, used-reserved, false)
+	}
+	answer, err = json.Marshal(response.sampled(m.config.Model))
+	return answer, fmt.Sprintf("answered by llm %s: %d tokens in, %d out", m.config.Model, response.Usage.Prompt, response.Usage.Completion), err
+}
+
+// spend adds to a user's tokens of this hour, unless check finds that too many.
+func (m *Model) spend(user wire.Owner, tokens int, check bool) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if hour := time.Now().Truncate(time.Hour); !hour.Equal(m.hour) {
+		m.hour, m.spent = hour, map[wire.Owner]int{}
+	}
+	if check && m.spent[user]+tokens > m.config.TokensPerHour {
+		return false
+	}
+	m.spent[user] = max(m.spent[user]+tokens, 0)
+	return true
+}
+
+func (m *Model) complete(ctx context.Context, chat *chatRequest, limit int) (*chatResponse, error) {
+	for {
+		if chat.MaxTokens, chat.MaxCompletionTokens = limit, 0; m.newerCap.Load() {
+			chat.MaxTokens, chat.MaxCompletionTokens = 0, limit
+		}
+		status, body, err := m.post(ctx, chat)
+		refuses := func(word string) bool { return status == http.StatusBadRequest && bytes.Contains(body, []byte(word)) }
+		var response chatResponse
+		switch {
+		case err != nil:
+			return nil, err
+		case chat.MaxTokens > 0 && refuses("max_completion_tokens"):
+			m.newerCap.Store(true)
+		case chat.Temperature != nil && refuses("temperature"): // reasoning models take none
+			chat.Temperature = nil
+		case status != http.StatusOK || json.Unmarshal(body, &response, jsontext.AllowInvalidUTF8(true)) != nil || len(response.Choices) == 0:
+			return nil, fmt.Errorf("HTTP %d: %s", status, redact.Clip(m.scrub(string(body)), 300))
+		default:
+			return &response, nil
+		}
+	}
+}
+
+func (m *Model) post(ctx context.Context, chat *chatRequest) (status int, body []byte, err error) {
+	endpoint, err := url.JoinPath(m.config.URL, "chat/completions")
+	payload, encodeErr := json.Marshal(chat, jsontext.AllowInvalidUTF8(true))
+	req, requestErr := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, bytes.NewReader(payload))
+	if err := errors.Join(err, encodeErr, requestErr); err != nil {
+		return 0, nil, err
+	}
+	req.Header.Set("Content-Type", wire.TypeJSON)
+	if m.config.APIKey != "" {
+		req.Header.Set("Authorization", "Bearer "+m.config.APIKey)
+	}
+	resp, err := m.client.Do(req)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer resp.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(resp.Body, maxResponse))
+	return resp.StatusCode, body, err
+}
