@@ -23,6 +23,7 @@ type call struct {
 	taskUntil time.Time // when the task that it started expires; guarded by the link's lock
 
 	questions atomic.Int32 // how many are waiting for this call's client
+	answered  atomic.Bool  // a child has responded, though its caller may not have woken yet
 	written   atomic.Bool  // a child may have read it
 	reply     chan reply   // from a child
 }

@@ -40,6 +40,7 @@ type instance struct {
 
 	changed   chan struct{} // holds a token when the lists must be read again
 	following sync.Once
+	listed    [len(wire.Kinds)]bool // which lists it has ever given; owned by follow
 
 	mu        sync.Mutex
 	logLevel  wire.LogLevel

@@ -39,7 +39,7 @@ func (in *instance) receive(m *wire.Message, on *call) {
 	case m.ID != nil:
 		in.question(m, on)
 	case m.Method == wire.Progress:
-		if c := l.progressOf(m.Params.Get(wire.MetaProgressToken)); c != nil && c.req != nil && c.req.Meta.Has(wire.MetaProgressToken) {
+		if c := l.progressOf(m.Params.Get(wire.MetaProgressToken)); c != nil && c.wantsProgress() {
 			n.Params = n.Params.With(wire.MetaProgressToken, c.req.Meta.Get(wire.MetaProgressToken))
 			c.peer.Notify(n)
 		}
@@ -71,10 +71,16 @@ func (l *link) callOf(id wire.Value) *call {
 	return l.calls[n]
 }
 
+// wantsProgress reports whether the client asked for it. Only a task's follows the response.
+func (c *call) wantsProgress() bool {
+	return c.req != nil && c.req.Meta.Has(wire.MetaProgressToken) && (!c.answered.Load() || c.req.Params.Has("task"))
+}
+
 func (c *call) answer(r reply) {
 	if c != nil {
 		select {
 		case c.reply <- r:
+			c.answered.Store(true)
 		default: // a second answer, or one from a remote server on the wrong stream
 		}
 	}

@@ -1,0 +1,79 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
+)
+
+func (c *client) resume(after event) *stream {
+	c.t.Helper()
+	return c.with("Last-Event-Id", after.eventID).begin(http.MethodGet, "")
+}
+
+func TestADroppedStreamLosesNothing(t *testing.T) {
+	each(t, upstreams, func(t *testing.T, kind string) {
+		d := start(t, "mcpServers: {a: {%s}}", upstream(t, kind, puppet.Options{}))
+		c := d.connect(legacy, "u")
+		s := c.startCall("1", "a__run", puppet.Script{Steps: 40, StepMs: 10})
+		primer, _ := s.next()
+		for step := 1; step <= 40; step++ {
+			e := s.expect("notifications/progress")
+			if contains(t, e.Params, fmt.Sprintf(`"progress":%d,`, step)); step%7 == 0 {
+				s.close()
+				s = c.resume(e)
+			}
+		}
+		lacks(t, fmt.Sprint(s.rest().report().Events), "cancelled")
+		equal(t, "the events of a replay from the start", len(c.resume(primer).rest().before), 40)
+		d.connect(legacy, "u").resume(primer).rest().fails(http.StatusGone, -32600, "cannot be resumed")
+		c.resume(event{eventID: primer.eventID + "99"}).rest().fails(http.StatusGone, -32600)
+		equal(t, "the outcomes", d.outcomes("--method", "tools/call"), []string{"ok"})
+	})
+}
+
+func TestAQuestionOutlastsTheConnection(t *testing.T) {
+	t.Parallel()
+	c := startOne(t, "").capable(legacy, "u", everyCapability)
+	script := oneQuestion
+	script.Steps, script.StepMs = 1, 300
+	s := c.startCall("1", "a__run", script)
+	last := s.expect("notifications/progress")
+	s.close()
+	s = c.resume(last)
+	asked := s.expect("elicitation/create")
+	s.close()
+	c.answer(asked.ID, accept)
+	contains(t, c.resume(asked).rest().report().Answers[0], accept)
+}
+
+func TestTheGETStreamKeepsWhatWasMissed(t *testing.T) {
+	t.Parallel()
+	c := startOne(t, "").connect(legacy, "u")
+	s := c.listen("a+memo:x", "a+memo:y")
+	c.call("a__run", puppet.Script{Touch: "memo:x"}).ok()
+	last := s.expect("notifications/resources/updated")
+	s.close()
+	c.call("a__run", puppet.Script{Touch: "memo:y"}).ok()
+	contains(t, c.resume(last).expect("notifications/resources/updated").Params, "memo:y")
+	c.resume(event{eventID: "gLONGGONE-5"}).expect("notifications/tools/list_changed")
+}
+
+func TestAReplayIsWholeOrRefused(t *testing.T) {
+	t.Parallel()
+	d := startOne(t, "limits: {replayBuffer: 1MiB}")
+	modest, greedy := d.connect(legacy, "u"), d.connect(legacy, "v")
+	small := modest.startCall("1", "a__run", puppet.Script{Steps: 2}).rest()
+	large := greedy.startCall("1", "a__run", puppet.Script{Steps: 20, StepSize: 100 << 10}).rest()
+	equal(t, "the events that it got at first", len(large.before), 20)
+	eventually(t, "the large stream to be freed", func() bool {
+		r := greedy.resume(large.before[0]).rest()
+		if r.status == http.StatusOK && r.Result != nil {
+			equal(t, "the events of a replay", len(r.before), 19)
+		}
+		return r.status == http.StatusGone
+	})
+	modest.resume(small.before[0]).rest().ok()
+}
