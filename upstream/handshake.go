@@ -75,6 +75,16 @@ func (l *link) start() (in *instance, err error) {
 // dialect is what has been found out about a server's generations.
 type dialect struct{ modern, legacy bool }
 
+// dialectOf reads a list of revisions.
+func dialectOf(versions wire.Value) (d dialect) {
+	values, _ := wire.ParseArray(versions)
+	for _, v := range values {
+		version, _ := wire.Unquote(v)
+		d = dialect{d.modern || wire.IsModern(version), d.legacy || wire.IsLegacy(version)}
+	}
+	return d
+}
+
 // modernFor reports whether a link that this client opens speaks the modern generation.
 func (d *dialect) modernFor(opener wire.Client) bool {
 	return d.modern && (!d.legacy || !wire.IsLegacy(opener.Version))
@@ -137,15 +147,13 @@ func (in *instance) discover(ctx context.Context, probing bool) error {
 	}
 	in.greeting.Store(&greeting{version: wire.ModernVersion})
 	result, err := in.request(probe, wire.Discover, nil)
+	if errorCode(err) == wire.CodeUnsupportedVersion && dialectOf(wire.Lookup(wire.AsError(err).Data, []string{"supported"})).modern {
+		result, err = in.request(probe, wire.Discover, nil) // as when a rollout puts two versions behind one address
+	}
 	if err != nil {
 		return err
 	}
-	values, _ := wire.ParseArray(result.Fields.Get("supportedVersions"))
-	var found dialect
-	for _, v := range values {
-		version, _ := wire.Unquote(v)
-		found = dialect{found.modern || wire.IsModern(version), found.legacy || wire.IsLegacy(version)}
-	}
+	found := dialectOf(result.Fields.Get("supportedVersions"))
 	if !found.modern {
 		return misbehaved(nil, "does not offer protocol revision %s", wire.ModernVersion)
 	}

@@ -147,8 +147,12 @@ func TestParkedCallsAreCappedAndExpire(t *testing.T) {
 		script.SleepMs = 600_000
 		asked, began := c.call("a__run", script).interim(), time.Now()
 		if strings.HasSuffix(kind, legacy) {
-			c.call("a__run", script).toolError("limits.parkedPerUser")
-			eventually(t, "both to be cancelled upstream", func() bool { return count(c.call("a__run", "{}").report().Events, "cancelled asks") == 2 })
+			extra := script
+			extra.Say = "extra"
+			c.call("a__run", extra).toolError("limits.parkedPerUser")
+			for _, name := range []string{"extra", "asks"} {
+				eventually(t, "its cancellation upstream", func() bool { return slices.Contains(c.call("a__run", "{}").report().Events, "cancelled "+name) })
+			}
 			last := d.lastRecord("--outcome", "cancelled", "--method", "tools/call")
 			contains(t, last.Reason, "limits.answerTime")
 			equal(t, "its call", last.CallID, d.lastRecord("--outcome", "input_required").ID)

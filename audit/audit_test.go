@@ -1,0 +1,159 @@
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"pgregory.net/rapid"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/database"
+	"github.com/mcpgateway/mcp-gateway/internal/property"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const testSecret = "a secret that is used in tests and nowhere else"
+
+var epoch = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func openStore(t testing.TB, dir string) *Store {
+	db := must(database.Open(t.Context(), dir))
+	t.Cleanup(func() { _ = db.Close() })
+	return NewStore(db)
+}
+
+func openLog(store *Store, dir string) *Log {
+	return must(Open(store, Options{Audit: config.Defaults().Audit, DataDir: dir, Secret: testSecret, Replica: "test"}))
+}
+
+func query(store *Store, f Filter) (all []*Record) {
+	for r, err := range store.Records(context.Background(), f) {
+		all = append(all, must(r, err))
+	}
+	return all
+}
+
+// TestQueriesAgreeWithAPlainFilter writes two journals side by side, with times out
+// of order and outcomes that come batches after their calls.
+func TestQueriesAgreeWithAPlainFilter(t *testing.T) {
+	dir := t.TempDir()
+	store := openStore(t, dir)
+	logs, subjects := []*Log{openLog(store, dir), openLog(store, dir)}, []string{"a", "b", "c"}
+	var written []*Record
+	var finish []func()
+	for i := range 1500 {
+		log := logs[i%7%2]
+		r := &Record{Call: Call{Time: epoch.Add(time.Duration(i*7919%1500) * 40 * time.Millisecond), Subject: subjects[i%3], Name: fmt.Sprint("t", i%5)}}
+		id := must(log.Begin(r.Call))
+		r.ID, r.Outcome = id.String(), wire.OutcomeRunning
+		if written = append(written, r); i%11 != 0 {
+			r.Outcome = []wire.Outcome{wire.OutcomeOK, wire.OutcomeDenied}[i%13%2]
+			finish = append(finish, func() { check(log.Finish(id, End{Outcome: r.Outcome})) })
+		}
+		if i%200 == 0 {
+			check(store.CatchUp(t.Context(), dir, testSecret))
+		}
+		for ; len(finish) > 20 || len(finish) > 0 && i == 1499; finish = finish[1:] {
+			finish[0]()
+		}
+	}
+	check(store.CatchUp(t.Context(), dir, testSecret))
+	slices.SortFunc(written, func(a, b *Record) int { return a.Time.Compare(b.Time) })
+
+	property.Check(t, func(t *rapid.T) {
+		since := epoch.Add(time.Duration(rapid.IntRange(-50, 1500).Draw(t, "since")) * 40 * time.Millisecond)
+		f := Filter{NewestFirst: rapid.Bool().Draw(t, "newest first"), Since: since, Until: since.Add(4 * time.Second), Equal: map[Field]string{
+			FieldSubject: rapid.SampledFrom([]string{"", "a", "nobody"}).Draw(t, "subject"),
+			FieldName:    rapid.SampledFrom([]string{"", "", "t1"}).Draw(t, "name"),
+			FieldOutcome: rapid.SampledFrom([]string{"", "ok", "denied", "running"}).Draw(t, "outcome"),
+		}}
+		var got, want []string
+		for _, r := range written {
+			if cmp.Or(f.Equal[FieldSubject], r.Subject) == r.Subject && cmp.Or(f.Equal[FieldName], r.Name) == r.Name &&
+				cmp.Or(f.Equal[FieldOutcome], string(r.Outcome)) == string(r.Outcome) && !r.Time.Before(f.Since) && r.Time.Before(f.Until) {
+				want = append(want, r.ID+" "+string(r.Outcome))
+			}
+		}
+		for _, r := range query(store, f) {
+			got = append(got, r.ID+" "+string(r.Outcome))
+		}
+		if f.NewestFirst {
+			slices.Reverse(got)
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+	for _, log := range logs {
+		check(log.Close(t.Context()))
+	}
+	if all, unknown := query(store, Filter{}), query(store, Filter{Equal: map[Field]string{FieldOutcome: "unknown"}}); len(all) != 1500 || len(unknown) != 137 {
+		t.Errorf("there are %d records, and %d are unknown", len(all), len(unknown))
+	}
+	must(store.Verify(t.Context(), testSecret))
+}
+
+// restore puts the journal of testdata into a new data folder, as a killed process leaves one.
+func restore(t *testing.T, edit func(lines [][]byte) [][]byte) *Store {
+	dir := t.TempDir()
+	folder := filepath.Join(journalsDir(dir), "0123456789abcdef")
+	check(os.MkdirAll(folder, 0o700))
+	lines := slices.Collect(bytes.Lines(must(os.ReadFile("testdata/v1.jsonl"))))
+	check(os.WriteFile(segmentPath(folder, 1), bytes.Join(edit(lines), nil), 0o600))
+	store := openStore(t, dir)
+	check(store.CatchUp(t.Context(), dir, testSecret))
+	return store
+}
+
+// The file was written from the description in docs/audit.md, not by this package.
+func TestFormat1OpensAndIsRecovered(t *testing.T) {
+	store := restore(t, func(lines [][]byte) [][]byte { return append(lines, []byte(`{"v":1,"seq":6,"key":"cut off`)) })
+	var got []string
+	for _, r := range query(store, Filter{}) {
+		got = append(got, fmt.Sprint(r.ID, " ", r.Subject, " ", string(r.Arguments), " ", r.Outcome))
+	}
+	want := []string{`0123456789abcdef-2 u {"n":9007199254740993} ok`, "0123456789abcdef-4 v  denied", "0123456789abcdef-5 u {} unknown"}
+	if verified := must(store.Verify(t.Context(), testSecret)); !slices.Equal(got, want) || verified.Entries != 7 {
+		t.Errorf("got %q in %d entries", got, verified.Entries)
+	}
+	if _, err := store.Verify(t.Context(), "another secret"); err == nil {
+		t.Error("it verifies with another secret")
+	}
+}
+
+func TestVerifyNamesTheFirstEntryThatIsWrong(t *testing.T) {
+	for name, edit := range map[string]func([][]byte) [][]byte{
+		"changed": func(l [][]byte) [][]byte {
+			return slices.Replace(l, 3, 4, bytes.Replace(l[3], []byte("denied"), []byte("ok"), 1))
+		},
+		"removed":   func(l [][]byte) [][]byte { return slices.Delete(l, 3, 4) },
+		"reordered": func(l [][]byte) [][]byte { return append(l[:3:3], l[4], l[3]) },
+		"damaged":   func(l [][]byte) [][]byte { return slices.Replace(l, 3, 4, []byte("\x00\x00\n")) },
+	} {
+		if _, err := restore(t, edit).Verify(t.Context(), testSecret); !strings.Contains(fmt.Sprint(err), "0123456789abcdef-4:") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// layers lists the packages of the binary from the top down. Each may import only later ones.
+var layers = []string{
+	"cmd/gateway", "gateway/transport", "gateway", "gateway/catalog", "gateway/llm", "upstream", "session", "audit", "auth", "auth/policy", "config",
+	"internal/database", "internal/http1", "internal/seal", "internal/redact", "internal/wire",
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	const module = "github.com/mcpgateway/mcp-gateway/"
+	out, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if strings.Contains(string(out), "modelcontextprotocol/go-sdk") {
+		t.Error("the binary links the Go SDK, which is for tests")
+	}
+	for line := range strings.Lines(string(out)) {
+		paths := slices.DeleteFunc(strings.Fields(line), func(path string) bool { return !strings.HasPrefix(path, module) })
+		layer := func(path string) int { return slices.Index(layers, strings.TrimPrefix(path, module)) }
+		for i, path := range paths {
+			if layer(path) < 0 || i > 0 && layer(path) <= layer(paths[0]) {
+				t.Errorf("%s may not import %s", paths[0], path)
+			}
+		}
+	}
+}

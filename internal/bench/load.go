@@ -1,0 +1,153 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// target is an endpoint under load.
+type target struct {
+	*process
+	tool, token string
+}
+
+// measure returns the target's CPU time for one operation, in microseconds.
+func (w workload) measure(t target, length time.Duration) (float64, error) {
+	clients := make([]*client, w.clients)
+	for i := range clients {
+		conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", t.address)
+		if err != nil {
+			return 0, err
+		}
+		defer conn.Close()
+		clients[i] = &client{target: t, version: w.client, conn: conn, reader: bufio.NewReaderSize(conn, 64<<10)}
+		if err := clients[i].open(); err != nil {
+			return 0, err
+		}
+	}
+	_, warmErr := w.drive(clients, length/5)
+	before, beforeErr := t.settledCPU()
+	operations, err := w.drive(clients, length)
+	after, afterErr := t.settledCPU()
+	return float64((after - before).Microseconds()) / float64(operations), errors.Join(warmErr, beforeErr, err, afterErr)
+}
+
+func (w workload) drive(clients []*client, length time.Duration) (int64, error) {
+	var done atomic.Int64
+	var group errgroup.Group
+	end := time.Now().Add(length)
+	for _, c := range clients {
+		group.Go(func() error {
+			for ; time.Now().Before(end); done.Add(1) {
+				if err := w.operate(c); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return done.Load(), err
+}
+
+// operate runs one operation, and checks its answer.
+func (w workload) operate(c *client) error {
+	if w.list {
+		return c.expect(c.request("tools/list", "", ""), `"inputSchema"`, toolCount)
+	}
+	if w.reconnect {
+		if err := errors.Join(c.send(http.MethodDelete, "", ""), c.open()); err != nil {
+			return err
+		}
+	}
+	text, meta := fmt.Sprintf("call %d of %p.", c.lastID, c), ""
+	if w.steps > 0 {
+		meta = `"progressToken":"p"`
+	}
+	err := c.request("tools/call", fmt.Sprintf(`"name":%q,"arguments":{"text":%q,"bytes":%d,"steps":%d}`, c.tool, text, w.bytes, w.steps), meta)
+	if err == nil && c.body.Len() < w.bytes-len(fillerLine) {
+		err = errors.New("the result is too short")
+	}
+	if w.steps > 0 {
+		err = c.expect(err, "notifications/progress", w.steps)
+	}
+	return c.expect(err, text, 1)
+}
+
+// client writes its requests by hand, to leave the processors to the target.
+type client struct {
+	target
+	version, session string
+	conn             net.Conn
+	reader           *bufio.Reader
+	body             bytes.Buffer // of the last response
+	lastID           int
+}
+
+func (c *client) expect(err error, text string, times int) error {
+	if err == nil && bytes.Count(c.body.Bytes(), []byte(text)) != times {
+		return fmt.Errorf("expected %d of %q in %.300s", times, text, c.body.Bytes())
+	}
+	return err
+}
+
+func (c *client) open() error {
+	if c.session = ""; c.version == modern {
+		return nil
+	}
+	if err := c.request("initialize", `"protocolVersion":"`+legacy+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}`, ""); err != nil {
+		return err
+	}
+	return c.send(http.MethodPost, "", `{"jsonrpc":"2.0","method":"notifications/initialized"}`)
+}
+
+func (c *client) request(method, params, meta string) error {
+	headers := ""
+	if c.version == modern {
+		headers = "Mcp-Method: " + method + "\r\nMcp-Name: " + c.tool + "\r\n"
+		meta = `"io.modelcontextprotocol/protocolVersion":"` + modern + `","io.modelcontextprotocol/clientCapabilities":{},` +
+			`"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}`
+	}
+	if meta != "" {
+		params += `,"_meta":{` + meta + `}`
+	}
+	c.lastID++
+	return c.send(http.MethodPost, headers, fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s}}`, c.lastID, method, params))
+}
+
+func (c *client) send(verb, headers, body string) error {
+	if c.token != "" {
+		headers += "Authorization: Bearer " + c.token + "\r\n"
+	}
+	if c.session != "" {
+		headers += "Mcp-Session-Id: " + c.session + "\r\n"
+	}
+	_ = c.conn.SetDeadline(time.Now().Add(time.Minute))
+	const format = "%s /mcp HTTP/1.1\r\nHost: %s\r\nAccept: application/json, text/event-stream\r\nContent-Type: application/json\r\n" +
+		"Mcp-Protocol-Version: %s\r\nContent-Length: %d\r\n%s\r\n%s"
+	if _, err := fmt.Fprintf(c.conn, format, verb, c.address, c.version, len(body), headers, body); err != nil {
+		return err
+	}
+	resp, err := http.ReadResponse(c.reader, nil)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if id := resp.Header.Get("Mcp-Session-Id"); id != "" {
+		c.session = id
+	}
+	c.body.Reset()
+	if _, err = c.body.ReadFrom(resp.Body); err == nil && resp.StatusCode >= http.StatusBadRequest && verb == http.MethodPost {
+		err = fmt.Errorf("HTTP %d: %.300s", resp.StatusCode, c.body.Bytes())
+	}
+	return err
+}

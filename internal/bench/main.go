@@ -1,0 +1,116 @@
+// Command bench measures the CPU time that the gateway spends on an operation, beside
+// that of a plain reverse proxy. docs/performance.md has the method. It needs Linux.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+// workload is one row of the table.
+type workload struct {
+	name         string
+	client       string // its revision
+	server       string // a key of the gateway's config
+	clients      int
+	bytes, steps int
+	list         bool
+	reconnect    bool
+}
+
+var workloads = []workload{
+	{name: "small call, legacy", client: legacy, server: "legacy", clients: 32},
+	{name: "small call, modern", client: modern, server: "modern", clients: 32},
+	{name: "small call, legacy client to modern server", client: legacy, server: "modern", clients: 32},
+	{name: "small call, modern client to legacy server", client: modern, server: "legacy", clients: 32},
+	{name: "small call, stdio server", client: legacy, server: "stdio", clients: 32},
+	{name: "1 MB result", client: legacy, server: "legacy", clients: 4, bytes: 1_000_000},
+	{name: "list 1,000 tools", client: legacy, server: "legacy", clients: 4, list: true},
+	{name: "10 progress events", client: legacy, server: "legacy", clients: 8, steps: 10},
+	{name: "open, call, close (shared)", client: legacy, server: "shared", clients: 8, reconnect: true},
+}
+
+func main() {
+	if len(os.Args) == 3 && parts[os.Args[1]] != nil {
+		fail(parts[os.Args[1]](os.Args[2]))
+		return
+	}
+	binary := flag.String("gateway", "", "the binary to measure; by default it is built")
+	only := flag.String("run", "", "measure only the workloads that match this pattern")
+	rounds := flag.Int("rounds", 5, "measurements of each side, of which the median counts")
+	length := flag.Duration("d", 1500*time.Millisecond, "the length of one")
+	flag.Parse()
+	pattern, err := regexp.Compile(*only)
+	fail(err)
+	fail(run(*binary, pattern, max(*rounds, 1), *length))
+}
+
+func fail(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(binary string, only *regexp.Regexp, rounds int, length time.Duration) error {
+	dir, err := os.MkdirTemp("", "gateway-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if binary == "" {
+		binary = filepath.Join(dir, "gateway")
+		if _, err := output("go", "build", "-o", binary, "github.com/mcpgateway/mcp-gateway/cmd/gateway"); err != nil {
+			return err
+		}
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB")
+	for i, w := range workloads {
+		if only.MatchString(w.name) {
+			fmt.Fprintln(os.Stderr, "measuring:", w.name)
+			row, err := w.compare(binary, filepath.Join(dir, strconv.Itoa(i)), rounds, length)
+			if err != nil {
+				return fmt.Errorf("%s: %w", w.name, err)
+			}
+			fmt.Fprintln(table, row)
+		}
+	}
+	return table.Flush()
+}
+
+// compare starts a fresh set of processes, and measures the floor and the gateway by turns.
+func (w workload) compare(binary, dir string, rounds int, length time.Duration) (string, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	s, err := newStage(ctx, binary, dir, w.server)
+	defer s.close()
+	if err != nil {
+		return "", err
+	}
+	// The floor cannot translate, so it carries the client's own generation.
+	sides := []target{{process: s.floor, tool: "echo"}, {process: s.gateway, tool: "up__echo", token: strings.TrimSpace(s.token)}}
+	costs := make([][]float64, len(sides))
+	for range rounds {
+		for i, side := range sides {
+			cost, err := w.measure(side, length)
+			if err != nil {
+				return "", err
+			}
+			costs[i] = append(costs[i], cost)
+		}
+	}
+	floor, gateway := median(costs[0]), median(costs[1])
+	return fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%d", w.name, floor, gateway, gateway/floor, s.gateway.peakMiB()), nil
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
