@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -179,9 +178,6 @@ func segments(dir string) ([]int, error) {
 }
 
 func syncDir(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil // it cannot flush a folder
-	}
 	file, err := os.Open(dir)
 	if err != nil {
 		return err

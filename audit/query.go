@@ -3,6 +3,8 @@ package audit
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"iter"
 	"math"
 	"slices"
@@ -11,6 +13,7 @@ import (
 
 // Filter selects records. Its zero value selects all, oldest first.
 type Filter struct {
+	ID           string // of the one record
 	Equal        map[Field]string
 	Since, Until time.Time // Since is included, Until is not
 	NewestFirst  bool
@@ -32,7 +35,7 @@ func (f *Filter) matches(r *Record) bool {
 			return false
 		}
 	}
-	return true
+	return f.ID == "" || f.ID == r.ID
 }
 
 // Records yields the records that f selects, in the order of their times. The work
@@ -40,6 +43,18 @@ func (f *Filter) matches(r *Record) bool {
 func (s *Store) Records(ctx context.Context, f Filter) iter.Seq2[*Record, error] {
 	return func(yield func(*Record, error) bool) {
 		reader := &reader{store: s}
+		if f.ID != "" {
+			// Its entry gives its time, and the index then its outcome.
+			first, err := reader.entry(ctx, parseID(f.ID))
+			if errors.Is(err, sql.ErrNoRows) || err == nil && first.Call == nil {
+				err = fmt.Errorf("there is no audit record %q", f.ID)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			f.Since, f.Until = first.Call.Time, first.Call.Time.Add(time.Microsecond)
+		}
 		for p, err := range s.postings(ctx, &f) {
 			var r *Record
 			if err == nil {

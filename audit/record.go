@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -82,6 +83,14 @@ type ID struct {
 }
 
 func (id ID) String() string { return id.Journal.String() + "-" + strconv.FormatInt(id.Seq, 10) }
+
+// parseID returns the zero ID, which no record has, for text that is not one.
+func parseID(text string) (id ID) {
+	journal, seq, _ := strings.Cut(text, "-")
+	id.Journal, _ = parseJournalID(journal)
+	id.Seq, _ = strconv.ParseInt(seq, 10, 64)
+	return id
+}
 
 // newRecord joins a call to its end. last is the call itself while it runs.
 func newRecord(id ID, first, last *entry) *Record {

@@ -21,12 +21,27 @@ func (s *Store) Verify(ctx context.Context, secret string) (Verified, error) {
 	if err != nil {
 		return done, err
 	}
+	verifiers := map[JournalID]*verifier{}
 	for _, id := range ids {
 		v := &verifier{signer: newSigner(secret), journals: ids, id: id, head: origin(id)}
+		verifiers[id] = v
 		if err := v.run(ctx, s); err != nil {
 			return done, err
 		}
 		done.Journals, done.Entries = done.Journals+1, done.Entries+v.head.seq
+	}
+	// Queries go by the index, and would not show a record that it has lost.
+	for p, err := range s.postings(ctx, &Filter{}) {
+		if err != nil {
+			return done, err
+		} else if v := verifiers[p.Journal]; v != nil && p.Seq <= v.head.seq {
+			v.unindexed--
+		}
+	}
+	for _, id := range ids {
+		if n := verifiers[id].unindexed; n != 0 {
+			return done, fmt.Errorf("the index is damaged: it differs by %d records from the journal %v", max(n, -n), id)
+		}
 	}
 	return done, nil
 }
@@ -37,6 +52,8 @@ type verifier struct {
 	journals []JournalID
 	id       JournalID
 	head     head
+	// unindexed counts its records, less those that the index has.
+	unindexed int
 }
 
 func (v *verifier) broken(format string, args ...any) error {
@@ -100,6 +117,9 @@ func (v *verifier) check(line []byte) error {
 				return v.broken("the journal before it, %v, is missing", after)
 			}
 		}
+	}
+	if _, rest, _ := bytes.Cut(line, []byte(`",`)); bytes.HasPrefix(rest, []byte(`"call":`)) { // which follows the key id
+		v.unindexed++
 	}
 	v.head = next
 	return nil

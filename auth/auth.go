@@ -97,7 +97,7 @@ func New(c *config.Config, secret string) *Authenticator {
 }
 
 // ErrNoToken is the error for a request with no credential at all.
-var ErrNoToken = errors.New("no token: send one in the header Authorization: Bearer TOKEN")
+var ErrNoToken = errors.New("no token was sent in an Authorization header")
 
 // Identify returns the caller behind an Authorization header. direct says that the
 // request did not come through a proxy, which an anonymous caller's must not.
@@ -111,19 +111,19 @@ func (a *Authenticator) Identify(header string, direct bool) (*wire.Caller, erro
 		}
 		return nil, ErrNoToken
 	}
+	scheme, token, _ := strings.Cut(header, " ")
+	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") {
+		return nil, errors.New("the Authorization header must be the word Bearer, a space and the token")
+	}
 	a.mu.RLock()
-	caller := a.verified[header]
+	caller := a.verified[token]
 	a.mu.RUnlock()
 	if caller != nil && time.Now().Before(caller.Expires) {
 		return caller, nil
 	}
-	scheme, token, _ := strings.Cut(header, " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, errors.New("the Authorization header must have the form: Bearer TOKEN")
-	}
-	caller, err := a.verify(strings.TrimSpace(token))
+	caller, err := a.verify(token)
 	if err == nil {
-		a.remember(header, caller)
+		a.remember(strings.Clone(token), caller) // and not the header around it
 	}
 	return caller, err
 }
@@ -167,14 +167,14 @@ func (a *Authenticator) verify(text string) (*wire.Caller, error) {
 	}, nil
 }
 
-func (a *Authenticator) remember(header string, caller *wire.Caller) {
+func (a *Authenticator) remember(token string, caller *wire.Caller) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if len(a.verified) >= maxCached {
 		// Maps range in random order, so this forgets a random half.
 		maps.DeleteFunc(a.verified, func(string, *wire.Caller) bool { return len(a.verified) > maxCached/2 })
 	}
-	a.verified[header] = caller
+	a.verified[token] = caller
 }
 
 func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

@@ -69,12 +69,16 @@ func TestReferences(t *testing.T) {
 func TestFaultsNameTheirPlaceAndCause(t *testing.T) {
 	t.Setenv("PASSWORD", "hunter2")
 	for text, want := range map[string]string{
-		"roles:\n  r:\n    denny: []":                                         `g.yaml:3: roles.r.denny: unknown key "denny": did you mean "deny"?`,
-		"roles: {r: {deny: [{servers: [a], tools: }]}}":                       "has no value",
-		"roles: {r: {allow: [{tools: [a]}]}}":                                 "must name at least one server",
-		"roles: {r: {allow: [{servers: [a], when: x}]}}":                      "not supported",
-		"roles: {admin: {deny: [{servers: [a]}]}}":                            "built in",
-		"roles: {}\nroles: {}":                                                "appears twice, first on line 1",
+		"roles:\n  r:\n    denny: []":                     `g.yaml:3: roles.r.denny: unknown key "denny": did you mean "deny"?`,
+		"roles: {r: {deny: [{servers: [a], tools: }]}}":   "has no value",
+		"roles: {r: {allow: [{tools: [a]}]}}":             "must name at least one server",
+		"roles: {r: {allow: [{servers: [a], when: x}]}}":  "not supported",
+		"roles: {admin: {deny: [{servers: [a]}]}}":        "built in",
+		"roles: {}\nroles: {}":                            "appears twice, first on line 1",
+		"roles: {r: {deny: [{servers: [a], tools: []}]}}": "covers nothing",
+		"mcpServers:\n  a:\n    args: [-y, @scope/name]":  "line 3 has a value that starts with @",
+		"mcpServers:\n  a:\n    env: {A: ${HOME}}":        "line 3 has ${...} inside brackets",
+		"mcpServers: {a: {url: 'http://h', type: http}}":  `own word for it is "transport"`,
 		"secret: short":                                                       "at least 32 characters",
 		"limits: {sessions: '${PASSWORD}'}":                                   "whole number",
 		"mcpServers: {a: {command: x, timeout: 30}}":                          "a duration with its unit",

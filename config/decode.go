@@ -134,6 +134,8 @@ func (d *decoder) fields(node *yaml.Node, into reflect.Value, at place) {
 			}
 		case slices.Contains(planned[into.Type()], e.key):
 			d.problems.add(e.at, "is not supported by this version of the gateway")
+		case slices.Contains(keys, clientKeys[e.key]):
+			d.problems.add(e.at, "unknown key %+q: the gateway's own word for it is %q", e.key, clientKeys[e.key])
 		default:
 			d.problems.add(e.at, "unknown key %+q: %s", e.key, Suggest(e.key, keys))
 		}

@@ -31,13 +31,14 @@ type loader struct {
 }
 
 // Load reads and checks a config file: the gateway's own if it is YAML, a
-// client's server list if it is JSON. The error lists every fault found.
+// client's server list if it is JSON. With no path it gives the defaults. The error
+// lists every fault found.
 func Load(path string, options Options) (*Config, error) {
 	l := &loader{Options: options, config: Defaults(), places: map[string]place{}, origins: map[string]place{}}
 	l.config.Servers = map[string]*Server{}
 	if isClientFile(path) {
 		l.clientFile(path)
-	} else {
+	} else if path != "" {
 		l.ownFile(path)
 	}
 	l.config.Listen = cmp.Or(options.Listen, l.config.Listen)

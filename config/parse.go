@@ -115,7 +115,8 @@ var slips = []struct {
 	{"YAML JSON", regexp.MustCompile("(?m)^```"), "is a Markdown code fence: remove it"},
 	{"YAML JSON", regexp.MustCompile("(?m)(^|[:,-]) *\u00a0"), "has a no-break space (U+00A0): type a plain space"},
 	{"YAML", regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab: use spaces"},
-	{"YAML", regexp.MustCompile(`(?m)^[^#\n]*[\[{,] *\$\{`), `has ${...} inside brackets: put it in quotes, as in ["${NAME}"]`},
+	{"YAML", regexp.MustCompile(`(?m)^[^#\n]*[\[{,] *([\w-]+: +)?[\w/.-]*\$\{`), `has ${...} inside brackets: put it in quotes, as in ["${NAME}"]`},
+	{"YAML", regexp.MustCompile(`(?m)^[^#\n]*([\[,:-] +|\[)[@*%]`), "has a value that starts with @, * or %: put it in quotes"},
 	{"JSON", regexp.MustCompile(`//[^\n]*\r[^\n]`), "ends with a carriage return alone: save the file with LF or CRLF line ends"},
 }
 
@@ -137,6 +138,8 @@ func syntaxError(format string, err error, text []byte) error {
 	message = quotedLiteral.ReplaceAllString(message, `a string holds a control character, or a backslash that is not written as \\`)
 	if slip := slipIn(format, text); slip != "" {
 		message += "; " + slip
+	} else if strings.Contains(message, "did not find expected") {
+		message += "; the fault is in the block that starts there, most often in a line's indentation"
 	}
 	return fmt.Errorf("not valid %s: %s", format, message)
 }

@@ -107,6 +107,9 @@ func (r Role) check(name string, fault func(key, format string, args ...any)) {
 			if len(rule.Servers) == 0 {
 				fault(key+".servers", `must name at least one server, or "*" for all`)
 			}
+			if (rule.Tools != nil || rule.Prompts != nil || rule.Resources != nil) && len(rule.Tools)+len(rule.Prompts)+len(rule.Resources) == 0 {
+				fault(key, "has only empty lists, and so covers nothing: remove them to cover all that its servers have")
+			}
 			// A pattern that cannot match would make a deny rule fail open.
 			for _, pattern := range slices.Concat(rule.Servers, rule.Tools, rule.Prompts, rule.Resources, rule.Except) {
 				if pattern == "" || pattern != strings.TrimSpace(pattern) {

@@ -7,13 +7,12 @@ import (
 
 	"github.com/yosida95/uritemplate/v3"
 
-	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 func (x *exchange) complete(ctx context.Context) (wire.Result, error) {
-	ref := x.req.Params.Child("ref")
-	if err := wire.Unambiguous(ref); err != nil {
+	ref, argument := x.req.Params.Child("ref"), x.req.Params.Child("argument")
+	if err := wire.Unambiguous(slices.Concat(ref, argument, x.req.Params.Child("context"))); err != nil {
 		return wire.Result{}, err
 	}
 	kind := wire.Prompt
@@ -24,7 +23,6 @@ func (x *exchange) complete(ctx context.Context) (wire.Result, error) {
 	default:
 		return wire.Result{}, wire.Errorf(wire.CodeInvalidParams, `"ref" needs the "type" ref/prompt or ref/resource`)
 	}
-	argument := x.req.Params.Child("argument")
 	if name := argument.Text("name"); name != "" && argument.Has("value") {
 		x.call.Arguments = wire.Object{wire.Field(name, argument.Get("value"))}.Value() // so that it is redacted by name
 	}
@@ -70,15 +68,10 @@ func (x *exchange) allowedCompletions(result wire.Result, variable string) wire.
 		text, _ := wire.Unquote(value)
 		known.Set(variable, uritemplate.String(text))
 		uri, err := template.Expand(known)
-		return err != nil || !x.allows(uri)
+		return err != nil || !x.decide(uri).Allowed
 	})
 	if len(values) == offered {
 		return result
 	}
 	return wire.NewResult(result.Fields.With("completion", completion.With("values", wire.Array(values)).Without("total").Value())...)
-}
-
-// allows reports whether the caller may use a resource of the route's server.
-func (x *exchange) allows(uri string) bool {
-	return x.g.policy.Decide(x.req.Caller.Roles, policy.Target{Server: x.route.Server.Key, Kind: wire.Resource, Name: uri}).Allowed
 }

@@ -8,6 +8,13 @@ import (
 )
 
 func (x *exchange) dispatch(ctx context.Context) (wire.Result, error) {
+	if x.req.Method == wire.Subscribe {
+		ctx, x.abort = context.WithCancel(ctx)
+		defer x.abort()
+	}
+	if x.req.AboutTask() {
+		return x.task(ctx)
+	}
 	switch x.req.Method {
 	case wire.CallTool:
 		return x.use(ctx, wire.Tool)
@@ -17,18 +24,16 @@ func (x *exchange) dispatch(ctx context.Context) (wire.Result, error) {
 		return x.use(ctx, wire.Resource)
 	case wire.Complete:
 		return x.complete(ctx)
-	case wire.GetTask, wire.CancelTask, wire.TaskResult, wire.UpdateTask:
-		return x.task(ctx)
 	case wire.Subscribe:
-		if x.req.Client.Modern() && x.req.Params.Has("taskId") { // a part of subscriptions/listen
-			return x.task(ctx)
-		}
 		return x.subscribe(ctx)
 	case wire.Listen:
 		return x.listen(ctx)
 	case wire.Initialize, wire.Discover:
 		return x.greet(ctx), nil
 	case wire.SetLogLevel, wire.RootsChanged:
+		if err := x.begin(); err != nil {
+			return wire.Result{}, err
+		}
 		for _, s := range x.view().Servers() {
 			x.g.pool.Server(s.Key).Tell(x.req)
 		}

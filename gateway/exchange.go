@@ -2,6 +2,8 @@ package gateway
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -27,6 +29,7 @@ type exchange struct {
 	taskIDs map[string]string // what the client calls each task, by the server's id
 
 	// A subscription's record ends when it is acknowledged, from another goroutine.
+	abort    context.CancelFunc // ends the subscription if that record cannot be written
 	ending   sync.Once
 	endedAs  audit.ID
 	endFault error
@@ -38,6 +41,9 @@ func (g *Gateway) newExchange(req *wire.Request, peer wire.Peer) *exchange {
 		Address: req.Address, Session: req.Session, Method: req.Method, TraceID: req.TraceID,
 		Name: cmp.Or(req.Params.Text("name"), req.Params.Text("uri")),
 	}}
+	for _, answer := range req.Params.Child("inputResponses") {
+		x.noteChoice(answer.Value)
+	}
 	if c := req.Caller; c != nil {
 		x.call.Issuer, x.call.Subject, x.call.Email = c.Issuer, c.Subject, c.Email
 		x.call.Roles, x.call.CredentialID, x.call.Arguments = c.Roles, c.CredentialID, req.Params.Get("arguments")
@@ -71,11 +77,10 @@ func (x *exchange) begin() error {
 		return err
 	}
 	x.admitted = true
-	id, err := x.g.log.Begin(x.call)
-	if err != nil {
+	var err error
+	if x.id, err = x.g.log.Begin(x.call); err != nil { // which gives an id if only the flush has failed
 		return errUnrecorded
 	}
-	x.id = id
 	return nil
 }
 
@@ -88,7 +93,11 @@ func (x *exchange) release() {
 // record writes the outcome, once. Nothing may reach the client before it has succeeded.
 func (x *exchange) record(result wire.Result, err error) (audit.ID, error) {
 	x.ending.Do(func() {
-		switch end := x.describe(result, err); {
+		end := x.describe(result, err)
+		if end.Outcome == wire.OutcomeDenied && x.id.Seq == 0 {
+			x.call.Rule = "" // whatever allowed it did not have the last word
+		}
+		switch {
 		case x.id.Seq != 0:
 			x.endedAs, x.endFault = x.id, x.g.log.Finish(x.id, end)
 		case x.req.Caller == nil || end.Outcome == wire.OutcomeUnauthenticated:
@@ -132,7 +141,7 @@ func (x *exchange) describe(result wire.Result, err error) audit.End {
 func (x *exchange) finish(result wire.Result, err error) (wire.Result, error) {
 	id, failed := x.record(result, err)
 	switch {
-	case failed != nil && x.id.Seq != 0:
+	case failed != nil && x.id.Seq != 0 && !errors.Is(err, errUnrecorded):
 		id, err = x.id, errLateUnrecorded
 	case failed != nil:
 		id, err = audit.ID{}, errUnrecorded

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream"
 )
 
 // resolve finds what the member of from that names an item of this kind leads to,
@@ -26,6 +29,12 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 		await(ctx, x.g.ready)
 		x.g.pool.Settle(ctx, x.req.Owner())
 		route = x.view().Resolve(kind, shown)
+	}
+	if route.Server == nil && route.Choices == nil {
+		if guess := x.view().Guess(kind, shown); guess.Allowed && x.g.pool.Server(guess.Server.Key).Status().State != upstream.Ready {
+			x.call.Server, x.call.Name = guess.Server.Key, guess.Name
+			return nil, wire.Failuref(wire.OutcomeError, "server %s is unavailable", guess.Server.Key)
+		}
 	}
 	if route.Server != nil {
 		x.call.Server, x.call.Name = route.Server.Key, route.Name
@@ -75,8 +84,7 @@ func (x *exchange) use(ctx context.Context, kind wire.Kind) (wire.Result, error)
 			return wire.Result{}, wire.Errorf(wire.CodeHeaderMismatch, "the header %s is missing, or differs from the argument that it repeats", m.Header)
 		}
 	}
-	// A task that _meta names was not checked, and may be another user's.
-	out.Header, out.Meta = nil, out.Meta.Without(wire.MetaRelatedTask)
+	out.Header = nil
 	return x.round(ctx, &out)
 }
 
@@ -90,8 +98,38 @@ func (x *exchange) forward(ctx context.Context, out *wire.Request, client wire.P
 			err = e.WithData(data.With("uri", wire.Quote(names.URI(s, data.Text("uri")))))
 		}
 	}
+	if err == nil && x.req.Method == wire.ReadResource {
+		result, err = x.allowedContents(result)
+	}
 	if err != nil {
 		return result, err
 	}
 	return x.mapTasks(names.MapResult(s, result)), nil
+}
+
+// decide says whether the caller may use a resource of the route's server.
+func (x *exchange) decide(uri string) policy.Decision {
+	return x.g.policy.Decide(x.req.Caller.Roles, policy.Target{Server: x.route.Server.Key, Kind: wire.Resource, Name: uri})
+}
+
+// allowedContents leaves out the other resources that a read has returned and the caller
+// may not use. A lone one is taken for the same under another spelling, unless it is denied.
+func (x *exchange) allowedContents(result wire.Result) (wire.Result, error) {
+	uris := slices.Collect(result.URIs)
+	hidden := func(uri string) bool {
+		decision := x.decide(uri)
+		return uri != x.route.Name && (decision.Denied || !decision.Allowed && len(uris) > 1)
+	}
+	if !slices.ContainsFunc(uris, hidden) {
+		return result, nil
+	}
+	contents, _ := wire.ParseArray(result.Fields.Get("contents"))
+	contents = slices.DeleteFunc(contents, func(content wire.Value) bool {
+		uri, _ := wire.Unquote(wire.Lookup(content, []string{"uri"}))
+		return hidden(uri)
+	})
+	if len(contents) == 0 {
+		return wire.Result{}, x.unknown(wire.Resource, x.req.Params.Text("uri"), nil, "the server returned only resources that are not allowed")
+	}
+	return wire.ParseResult(result.Fields.With("contents", wire.Array(contents)).Value())
 }

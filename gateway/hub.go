@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -101,11 +102,18 @@ func (p *ownerPeer) Notify(n wire.Notification) {
 	}
 }
 
+// Ask tries the clients that can answer, and only then one on whose account the model may.
 func (p *ownerPeer) Ask(ctx context.Context, questions wire.Questions) (wire.Answers, error) {
+	var unable *relay
 	for _, r := range p.relays() {
-		if r.x.req.Client.Capabilities.Check(questions) == nil || p.server.LLM {
-			return r.Ask(ctx, questions)
+		if r.x.req.Client.Capabilities.Check(questions) != nil {
+			unable = r
+		} else if answers, err := r.Ask(ctx, questions); !errors.Is(err, wire.ErrNoClient) {
+			return answers, err
 		}
 	}
-	return nil, wire.ErrNoClient
+	if unable == nil {
+		return nil, wire.ErrNoClient
+	}
+	return unable.Ask(ctx, questions)
 }

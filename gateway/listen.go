@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -53,18 +52,18 @@ func (x *exchange) listen(ctx context.Context) (wire.Result, error) {
 		}
 	}
 	seen := x.digests(agreed)
-	var acknowledged atomic.Bool
-	if held := x.subscribeAll(ctx, "uri", uris, &acknowledged, &watching); held != nil {
+	changes := &heldBack{peer: x.peer, latest: map[string]wire.Notification{}}
+	if held := x.subscribeAll(ctx, "uri", uris, changes, &watching); held != nil {
 		agreed = agreed.With("resourceSubscriptions", wire.Array(held))
 	}
-	if held := x.subscribeAll(ctx, "taskId", tasks, &acknowledged, &watching); held != nil {
+	if held := x.subscribeAll(ctx, "taskId", tasks, changes, &watching); held != nil {
 		agreed = agreed.With("taskIds", wire.Array(held))
 	}
 	if _, failed := x.record(wire.Result{}, context.Cause(ctx)); failed != nil {
 		return wire.Result{}, failed
 	}
 	x.peer.Notify(wire.Notification{Method: wire.Acknowledged, Params: wire.Object{wire.Field("notifications", agreed.Value())}})
-	acknowledged.Store(true)
+	changes.release()
 	for {
 		select {
 		case <-ctx.Done():
@@ -93,8 +92,35 @@ func (x *exchange) digests(filter wire.Object) map[string]string {
 	return digests
 }
 
+// heldBack keeps the latest change of each subject until release, since nothing may
+// come before the acknowledgment.
+type heldBack struct {
+	peer   wire.Peer
+	mu     sync.Mutex
+	latest map[string]wire.Notification // nil once released
+}
+
+func (h *heldBack) notify(subject string, n wire.Notification) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.latest != nil {
+		h.latest[subject] = n
+	} else {
+		h.peer.Notify(n)
+	}
+}
+
+func (h *heldBack) release() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, n := range h.latest {
+		h.peer.Notify(n)
+	}
+	h.latest = nil
+}
+
 // subscribeAll takes each URI or task id along the path, and returns those that are now watched.
-func (x *exchange) subscribeAll(ctx context.Context, key string, subjects []wire.Value, open *atomic.Bool, watching *sync.WaitGroup) (held []wire.Value) {
+func (x *exchange) subscribeAll(ctx context.Context, key string, subjects []wire.Value, changes *heldBack, watching *sync.WaitGroup) (held []wire.Value) {
 	outcomes := map[string]*Subscriber{}
 	for _, subject := range subjects {
 		if outcomes[string(subject)] != nil {
@@ -103,11 +129,7 @@ func (x *exchange) subscribeAll(ctx context.Context, key string, subjects []wire
 		req := *x.req
 		req.Method, req.Params, req.Meta = wire.Subscribe, wire.Object{wire.Field(key, subject)}, nil
 		req.CallID, req.Began = x.callID(), time.Now()
-		s := NewSubscriber(func(n wire.Notification) {
-			if open.Load() { // nothing may come before the acknowledgment
-				x.peer.Notify(n)
-			}
-		})
+		s := NewSubscriber(func(n wire.Notification) { changes.notify(key+string(subject), n) })
 		outcomes[string(subject)] = s
 		watching.Go(func() { s.Run(ctx, x.g, &req) })
 	}
@@ -118,39 +140,4 @@ func (x *exchange) subscribeAll(ctx context.Context, key string, subjects []wire
 		delete(outcomes, string(subject))
 	}
 	return held
-}
-
-// Subscriber runs one resources/subscribe request, and tells whether it took hold.
-type Subscriber struct {
-	updated func(wire.Notification)
-	outcome chan error
-}
-
-// NewSubscriber returns a Subscriber that gives changes of its resource to updated.
-func NewSubscriber(updated func(wire.Notification)) *Subscriber {
-	return &Subscriber{updated, make(chan error, 2)}
-}
-
-// Run blocks for as long as the subscription lasts.
-func (s *Subscriber) Run(ctx context.Context, g *Gateway, req *wire.Request) {
-	_, err := g.Handle(ctx, req, s)
-	s.outcome <- err
-}
-
-// Outcome blocks until the subscription is acknowledged or has failed. It can be called once.
-func (s *Subscriber) Outcome() error { return <-s.outcome }
-
-// Notify implements [wire.Peer].
-func (s *Subscriber) Notify(n wire.Notification) {
-	switch n.Method {
-	case wire.Acknowledged:
-		s.outcome <- nil
-	case wire.Updated, wire.TaskChanged:
-		s.updated(n)
-	}
-}
-
-// Ask implements [wire.Peer].
-func (*Subscriber) Ask(context.Context, wire.Questions) (wire.Answers, error) {
-	return nil, wire.ErrNoClient
 }

@@ -34,8 +34,12 @@ type parked struct {
 	claimed chan struct{}
 
 	mu    sync.Mutex
-	round *exchange // nil between rounds
+	round *exchange           // nil between rounds
+	held  []wire.Notification // what came meanwhile
 }
+
+// maxHeld is how many of its newest notifications a parked call keeps for the next round.
+const maxHeld = 32
 
 // ask is one Ask of a parked call.
 type ask struct {
@@ -197,15 +201,28 @@ func (p *parked) abandon(cause error) {
 func (p *parked) setRound(x *exchange) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.round = x
+	if p.round = x; x != nil {
+		for _, n := range p.held {
+			p.pass(n)
+		}
+		p.held = nil
+	}
 }
 
-// Notify passes a notification to the round that is running, under that round's token.
 func (p *parked) Notify(n wire.Notification) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.round != nil {
+		p.pass(n)
+	} else {
+		p.held = append(p.held[max(len(p.held)-maxHeld+1, 0):], n)
+	}
+}
+
+// pass gives a notification to the round that is running, under that round's token.
+func (p *parked) pass(n wire.Notification) {
 	x := p.round
-	p.mu.Unlock()
-	if x == nil || n.Method == wire.Progress && !x.req.Meta.Has(wire.MetaProgressToken) {
+	if n.Method == wire.Progress && !x.req.Meta.Has(wire.MetaProgressToken) {
 		return
 	}
 	if n.Method == wire.Progress && x != p.first {

@@ -18,6 +18,7 @@ func (r *relay) Notify(n wire.Notification) {
 	switch n.Method {
 	case wire.Acknowledged:
 		if _, failed := x.record(wire.Result{}, nil); failed != nil {
+			x.abort()
 			return
 		}
 	case wire.Updated:
@@ -25,7 +26,7 @@ func (r *relay) Notify(n wire.Notification) {
 		uri := n.Params.Text("uri")
 		if uri == x.route.Name {
 			n.Params = n.Params.With("uri", x.req.Params.Get("uri"))
-		} else if x.allows(uri) {
+		} else if x.decide(uri).Allowed {
 			n.Params = n.Params.With("uri", wire.Quote(x.g.catalog.URI(x.route.Server, uri)))
 		} else {
 			return
@@ -44,6 +45,9 @@ func (r *relay) Notify(n wire.Notification) {
 // model takes the sampling that the client cannot, if the server is allowed that.
 func (r *relay) Ask(ctx context.Context, questions wire.Questions) (_ wire.Answers, err error) {
 	x, keys := r.x, questions.Keys()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(x.g.ctx, func() { cancel(ErrStopping) })() // it may belong to no request
 	parts, forClient := map[string]*exchange{}, wire.Questions{}
 	for _, key := range keys {
 		q := questions[key]
@@ -88,11 +92,20 @@ func (x *exchange) recordAnswer(answer wire.Value, err error) error {
 		err = nil // it was another question of the round that failed
 	}
 	if x.call.Method == wire.Elicit {
-		if action := fields.Text("action"); action == "accept" || action == "decline" || action == "cancel" {
-			x.note = "the user chose " + action
-		}
+		x.noteChoice(answer)
 		fields = nil
 	}
 	_, failed := x.record(wire.NewResult(fields...), err)
 	return failed
+}
+
+// noteChoice records whether the user agreed, if this is the answer to an elicitation.
+func (x *exchange) noteChoice(answer wire.Value) {
+	switch action, _ := wire.Unquote(wire.Lookup(answer, []string{"action"})); {
+	case action != "accept" && action != "decline" && action != "cancel":
+	case x.note == "":
+		x.note = "the user chose " + action
+	default:
+		x.note += ", " + action
+	}
 }

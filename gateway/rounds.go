@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -51,12 +50,12 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 		return result, err
 	}
 	questions, _ := wire.ParseQuestions(result.Fields.Get("inputRequests"))
-	var methods []string
-	for _, q := range questions {
-		methods = append(methods, q.Method)
-	}
-	if slices.Sort(methods); methods != nil {
-		x.note = "asks for " + strings.Join(slices.Compact(methods), ", ")
+	for _, key := range questions.Keys() {
+		if q := questions[key]; ticket == "" { // those of a parked call have their records
+			if _, failed := x.part(q.Method, q.Params.Value()).record(wire.NewResult(wire.Text("resultType", "input_required")), nil); failed != nil {
+				return wire.Result{}, errLateUnrecorded
+			}
+		}
 	}
 	sealed, err := x.g.states.Seal(roundState{
 		Call: x.callID(), Expires: time.Now().Add(x.g.config.Limits.AnswerTime).UnixMilli(),

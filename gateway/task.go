@@ -7,9 +7,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// taskLifetime is how long a task's id can be used. Its server may forget it sooner.
-const taskLifetime = 30 * 24 * time.Hour
-
 // taskState is what the task id that a client sees holds. It is a stored format.
 type taskState struct {
 	ID      string `json:"id"` // the server's own
@@ -40,15 +37,14 @@ func (x *exchange) openTask() (*wire.Request, error) {
 	x.call.CallID, x.call.Server, x.call.Name = state.Call, state.Server, state.Tool
 	server := x.g.config.Servers[state.Server]
 	if server == nil || state.Modern != x.req.Client.Modern() || time.Now().Unix() > state.Expires {
-		return nil, unknown
+		return nil, unknown.Because(wire.OutcomeError, "the task has expired, is of the other generation, or its server is gone")
 	}
 	if x.route = x.view().Tool(server, state.Tool); !x.route.Allowed {
 		return nil, unknown.Because(wire.OutcomeDenied, x.route.Reason)
 	}
 	x.call.Rule, x.taskIDs = x.route.Reason, map[string]string{state.ID: shown}
 	out := *x.req
-	out.Session, out.Meta = state.Session, out.Meta.Without(wire.MetaRelatedTask)
-	out.Params = out.Params.With("taskId", wire.Quote(state.ID))
+	out.Session, out.Params = state.Session, out.Params.With("taskId", wire.Quote(state.ID))
 	return &out, nil
 }
 
@@ -73,7 +69,7 @@ func (x *exchange) relaysTasks() bool {
 		// A modern client hears of a task only in the result, and never of a legacy one.
 		return x.req.TakesTasks() && !x.req.Client.Modern()
 	}
-	return x.req.Params.Has("taskId")
+	return x.req.AboutTask()
 }
 
 // shownTask returns the id that the client knows a server's task by. It is the same
@@ -85,7 +81,7 @@ func (x *exchange) shownTask(id string) wire.Value {
 		// Sealing fails only for text that is not Unicode, which Text does not return.
 		shown, _ := x.g.tasks.Seal(taskState{
 			ID: id, Server: x.route.Server.Key, Tool: x.route.Name, Call: x.callID(), Session: x.req.Session,
-			Modern: x.req.Client.Modern(), Expires: time.Now().Add(taskLifetime).Unix(),
+			Modern: x.req.Client.Modern(), Expires: time.Now().Add(wire.TaskLifetime).Unix(),
 		}, x.taskBinding())
 		if x.taskIDs == nil {
 			x.taskIDs = map[string]string{}
@@ -132,13 +128,16 @@ func (x *exchange) mapTasks(result wire.Result) wire.Result {
 	return result
 }
 
-// restoreRelatedTask returns an answer that names its question's task as the server does.
+// restoreRelatedTask returns an answer that names its question's task as the server does, and no other.
 func restoreRelatedTask(answer wire.Value, q wire.Question) wire.Value {
-	if wire.TaskOf(q.Params) == "" {
+	fields, _ := wire.ParseObject(answer)
+	if wire.TaskOf(q.Params) == "" && !fields.Child("_meta").Has(wire.MetaRelatedTask) {
 		return answer
 	}
-	fields, _ := wire.ParseObject(answer)
 	return fields.Edit("_meta", func(meta wire.Object) wire.Object {
+		if wire.TaskOf(q.Params) == "" {
+			return meta.Without(wire.MetaRelatedTask)
+		}
 		return meta.With(wire.MetaRelatedTask, q.Params.Child("_meta").Get(wire.MetaRelatedTask))
 	}).Value()
 }

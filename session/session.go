@@ -24,6 +24,7 @@ type Session struct {
 	lastUsed atomic.Int64 // in Unix nanoseconds
 	working  atomic.Int32 // its requests and open streams
 	logLevel atomic.Int32
+	listened atomic.Bool
 
 	mu            sync.Mutex
 	subscriptions []string
@@ -69,6 +70,9 @@ func (s *Session) LogLevel() wire.LogLevel { return wire.LogLevel(s.logLevel.Loa
 
 // SetLogLevel stores the client's level.
 func (s *Session) SetLogLevel(level wire.LogLevel) { s.logLevel.Store(int32(level)) }
+
+// FirstGET notes that the client has opened the session's own stream, and reports whether it never had.
+func (s *Session) FirstGET() bool { return !s.listened.Swap(true) }
 
 // Subscriptions returns the URIs that the client has subscribed to.
 func (s *Session) Subscriptions() []string {

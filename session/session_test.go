@@ -30,7 +30,8 @@ func TestAReplayIsWholeOrFails(t *testing.T) {
 		defer store.Close(nil)
 		s := create(t, store)
 		stream := s.NewStream("c", nil)
-		reader, written, position, freed := stream.Read(), 0, 0, false
+		reader, _ := stream.Read()
+		written, position, freed := 0, 0, false
 		ids := []string{string(reader.AppendID(nil, 0))}
 		t.Repeat(map[string]func(*rapid.T){
 			"append": func(*rapid.T) {

@@ -21,7 +21,7 @@ const (
 )
 
 // ErrGone says that a stream no longer has all that a reader needs.
-var ErrGone = errors.New("the stream is unknown, or no longer has all the events that follow")
+var ErrGone = errors.New("the stream is unknown, no longer has all the events that follow, or began under other roles")
 
 // ErrReplaced ends a reader when another takes over its stream.
 var ErrReplaced = errors.New("another connection has taken over the stream")
@@ -79,11 +79,19 @@ func (s *Stream) Close() {
 	s.reader.signal()
 }
 
-// Read returns a reader for the events that were never sent.
-func (s *Stream) Read() *Reader {
+// Attended reports whether the stream has a reader.
+func (s *Stream) Attended() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.attach(max(s.sent, s.first))
+	return s.reader != nil
+}
+
+// Read returns a reader for the events that were never sent, and whether they are all still there.
+func (s *Stream) Read() (_ *Reader, whole bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	whole = s.sent >= s.first
+	return s.attach(max(s.sent, s.first)), whole
 }
 
 // Resume returns a reader for all that followed one of the stream's events.

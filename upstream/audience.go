@@ -2,43 +2,34 @@ package upstream
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// audience is who has used a shared link. Nothing in a question or a log line says
-// which call it belongs to, so unless the transport tells, it goes to a client only
-// when no other user could be meant.
+// audience is who has used a link. Nothing in a question or a log line says which
+// call it belongs to, and either can trail its call. So unless the transport tells,
+// it goes to a client only when no other user could be meant.
 type audience struct {
-	first     wire.Owner
-	several   bool
-	abandoned map[wire.Owner]time.Time // users with a call that the server may still be working on, until when
+	last     wire.Owner
+	switched time.Time // when last took over from another user; zero if there was never another
 }
 
-func (a *audience) join(user wire.Owner) {
-	if a.first == (wire.Owner{}) {
-		a.first = user
+// nobody stands in for the call of a message that is known to be no client's.
+var nobody = new(call)
+
+// note takes the start or the end of a call.
+func (a *audience) note(c *call) {
+	if c.req != nil && c.req.Caller.User() != a.last {
+		if a.last != (wire.Owner{}) {
+			a.switched = time.Now()
+		}
+		a.last = c.req.Caller.User()
 	}
-	a.several = a.several || user != a.first
 }
 
-// abandon notes a call that ended for the gateway, and perhaps not for the server.
-func (l *link) abandon(req *wire.Request) {
-	if l.private() {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.audience.abandoned == nil {
-		l.audience.abandoned = map[wire.Owner]time.Time{}
-	}
-	l.audience.abandoned[req.Caller.User()] = time.Now().Add(l.server.config.Timeout)
-}
-
-// running returns the clients' calls, oldest first. The caller holds l.mu.
+// running returns the clients' calls, newest first. The caller holds l.mu.
 func (l *link) running() []*call {
 	var calls []*call
 	for _, c := range l.calls {
@@ -46,16 +37,17 @@ func (l *link) running() []*call {
 			calls = append(calls, c)
 		}
 	}
-	slices.SortFunc(calls, func(a, b *call) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(calls, func(a, b *call) int { return cmp.Compare(b.id, a.id) })
 	return calls
 }
 
 // askersFor returns the calls that a question may belong to, the likeliest first,
 // and the link's owner if it has one. They are all one user's.
-func (l *link) askersFor(on *call) ([]*call, wire.Peer) {
+func (in *instance) askersFor(on *call) ([]*call, wire.Peer) {
 	if on != nil && on.req != nil {
 		return []*call{on}, nil
 	}
+	l, tasks := in.link, in.tasks.unfinished()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	calls := l.running()
@@ -63,33 +55,26 @@ func (l *link) askersFor(on *call) ([]*call, wire.Peer) {
 	if l.private() {
 		return calls, l.server.pool.observer.Reach(l.server.config, l.owner)
 	}
-	maps.DeleteFunc(l.audience.abandoned, func(_ wire.Owner, until time.Time) bool { return time.Now().After(until) })
-	users := maps.Clone(l.audience.abandoned)
-	if users == nil {
-		users = map[wire.Owner]time.Time{}
-	}
-	for _, c := range calls {
-		users[c.req.Caller.User()] = time.Time{}
-	}
-	if len(users) != 1 || on != nil {
+	another := func(c *call) bool { return c.req.Caller.User() != l.audience.last }
+	if on != nil || time.Since(l.audience.switched) < l.server.config.Timeout || slices.ContainsFunc(calls, another) || slices.ContainsFunc(tasks, another) {
 		return nil, nil
 	}
 	return calls, nil
 }
 
-// listenerFor returns who hears a log line or another notification, or nil. A line
-// can trail its call by any time, so a shared link must have had only one user.
-func (l *link) listenerFor(on *call) wire.Peer {
+// listenerFor returns who hears a log line or another notification, or nil. A shared
+// link must have had only one user, since a server logs at any time.
+func (l *link) listenerFor(n wire.Notification, on *call) wire.Peer {
 	if on != nil && on.req != nil {
 		return on.peer
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.private() && (l.audience.several || on != nil) {
+	if on == nobody || !l.private() && (!l.audience.switched.IsZero() || on != nil) {
 		return nil
 	}
 	for _, c := range l.running() {
-		if c.req.LogLevel != 0 || !c.req.Client.Modern() {
+		if (c.req.LogLevel != 0 || !c.req.Client.Modern()) && c.req.LogLevel.Admits(n) {
 			return c.peer
 		}
 	}

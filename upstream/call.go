@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -19,8 +20,6 @@ type call struct {
 	peer    wire.Peer
 	// stream, if set, takes the notifications of a subscriptions/listen request.
 	stream func(wire.Notification)
-
-	taskUntil time.Time // when the task that it started expires; guarded by the link's lock
 
 	questions atomic.Int32 // how many are waiting for this call's client
 	answered  atomic.Bool  // a child has responded, though its caller may not have woken yet
@@ -42,25 +41,25 @@ func (l *link) register(c *call) {
 	l.lastID++
 	c.id = l.lastID
 	l.calls[c.id] = c
-	if c.req != nil && !l.private() {
-		l.audience.join(c.req.Caller.User())
-	}
+	l.audience.note(c)
 }
 
 func (l *link) unregister(c *call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.calls, c.id)
+	l.audience.note(c)
 }
 
 // send makes one round trip for a client's request.
 func (l *link) send(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, *instance, error) {
 	ctx, cancel := l.server.withTimeout(ctx)
 	defer cancel()
-	if l.slots != nil {
+	// What only waits for a task, or asks about one, must not keep it from being cancelled.
+	if l.slots != nil && !req.AboutTask() && req.Method != wire.Subscribe {
 		select {
 		case l.slots <- struct{}{}:
-			defer func() { <-l.slots }()
+			defer l.freeSlot(ctx)
 		case <-ctx.Done():
 			return wire.Result{}, nil, context.Cause(ctx)
 		}
@@ -73,12 +72,27 @@ func (l *link) send(ctx context.Context, req *wire.Request, peer wire.Peer) (wir
 	return result, in, err
 }
 
+// cancelGrace is how long a call that was given up keeps its place under a concurrency
+// limit. A server does not say when it has stopped.
+const cancelGrace = time.Second
+
+func (l *link) freeSlot(ctx context.Context) {
+	if ctx.Err() != nil {
+		time.AfterFunc(cancelGrace, func() { <-l.slots })
+	} else {
+		<-l.slots
+	}
+}
+
 func (l *link) sendOnce(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, *instance, error) {
 	// It is registered first, since a server may ask for roots as soon as it has started.
 	c := &call{ctx: ctx, req: req, peer: peer}
 	l.register(c)
 	defer l.unregister(c)
 	in, err := l.connect(ctx)
+	if err == nil {
+		err = in.mayUse(req)
+	}
 	if err != nil {
 		return wire.Result{}, nil, err
 	}
@@ -87,18 +101,25 @@ func (l *link) sendOnce(ctx context.Context, req *wire.Request, peer wire.Peer) 
 	}
 	params := req.Params
 	if params.Has("task") && (in.modern() || in.offers("tasks") == nil || req.Client.Modern() && !req.NeedsTask) {
-		params = params.Without("task") // the result comes at once, which the protocol allows for
+		if req.Method == wire.CallTool && req.Client.Version == wire.LegacyVersion { // which would not understand a plain result
+			return wire.Result{}, in, wire.Errorf(wire.CodeMethodNotFound, "this tool cannot run as a task: call it without one")
+		}
+		params = params.Without("task")
 	}
 	result, err := in.exchange(c, req.Method, params)
-	if task := result.LegacyTask(); task != nil && params.Has("task") {
-		l.adoptTask(c, task)
-	} else if req.Method == wire.TaskResult && ctx.Err() == nil {
-		l.forgetTask(params.Text("taskId"))
-	}
-	if outcome := asFault(err).outcome; err != nil && (ctx.Err() != nil || outcome == wire.OutcomeUnknown) {
-		l.abandon(req)
-	}
 	return result, in, err
+}
+
+// mayUse keeps users apart on an instance of the common link.
+func (in *instance) mayUse(req *wire.Request) error {
+	switch c := in.link.server.config; {
+	case in.link.private(), in.modern() && !c.IsChild():
+	case c.Isolation != config.Shared: // the link was chosen for a modern server
+		return unavailable(errors.New("it has just changed to the legacy generation"))
+	case req.AboutTask() && in.tasks.get(req.Params.Text("taskId")).user != req.Caller.User():
+		return wire.Errorf(wire.CodeInvalidParams, "unknown task")
+	}
+	return nil
 }
 
 // request makes a request of the gateway's own.
@@ -116,6 +137,9 @@ func (in *instance) exchange(c *call, method string, params wire.Object) (wire.R
 	}
 	c.message = wire.Message{ID: id, Method: method, Params: params}
 	response, err := in.conn.roundTrip(c.ctx, c)
+	if err == nil && c.reply == nil { // a child's is observed before its next message is read
+		in.observe(c, response)
+	}
 	switch {
 	case err == nil && response.Error != nil:
 		return wire.Result{}, response.Error

@@ -31,18 +31,19 @@ type outgoing struct {
 
 func startChild(in *instance) error {
 	l := in.link
-	free, err := l.server.pool.countProcess(l.owner)
+	place, err := l.server.pool.countProcess(in.ctx, l.owner)
 	if err != nil {
 		return err
 	}
-	// Its place is free as soon as the instance ends, so that a new one can take it.
+	// Its successor must find that it is leaving.
 	end := in.end
 	in.end = func(cause error) {
-		free()
+		place.leave()
 		end(cause)
 	}
 	p, err := startProcess(l.server, l.owner)
 	if err != nil {
+		place.free()
 		return unavailable(err)
 	}
 	c := &child{in: in, server: l.server, process: p, outbox: make(chan outgoing)}
@@ -55,9 +56,10 @@ func startChild(in *instance) error {
 		c.read()
 	})
 	background.Go(func() {
-		defer p.stop()
-		defer free()
 		c.outlast(read)
+		place.leave()
+		p.stop()
+		place.free()
 	})
 	return nil
 }

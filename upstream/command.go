@@ -47,6 +47,9 @@ func command(c *config.Server, dir string) (*exec.Cmd, error) {
 		return nil, fmt.Errorf("cwd: %w", err) // starting it would blame the command
 	}
 	cmd := exec.Command(locate(c)) //nolint:noctx // process.stop ends it, group and all
+	if cmd.Err != nil && strings.Contains(c.Command, " ") {
+		return nil, fmt.Errorf("%w: command is the program alone, and what follows it goes in args", cmd.Err)
+	}
 	cmd.Dir = cwd
 	for _, arg := range c.Args {
 		cmd.Args = append(cmd.Args, config.WithUserDir(arg, dir))

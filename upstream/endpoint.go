@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"slices"
 	"sync/atomic"
@@ -34,7 +34,7 @@ type endpoint struct {
 
 func newEndpoint(c *config.Server) *endpoint {
 	target, _ := url.Parse(c.URL) // the config is checked
-	base := &http.Request{Header: http.Header{"User-Agent": {wire.Product + "/" + wire.BuildVersion()}}}
+	base := &http.Request{Header: http.Header{"User-Agent": {wire.Product + "/" + wire.BuildVersion()}, wire.HeaderInstance: {wire.Instance}}}
 	if password, _ := target.User.Password(); target.User != nil {
 		base.SetBasicAuth(target.User.Username(), password)
 		target.User = nil
@@ -85,20 +85,20 @@ func (e *endpoint) newHeader() http.Header {
 const maxRedirects = 5
 
 // do sends a request to target, and follows redirects within its origin, body and
-// all. The response names the URL that answered.
-func (e *endpoint) do(ctx context.Context, method string, target *url.URL, header http.Header, body []byte) (*http.Response, error) {
+// all. Only 307 and 308 say that a request did not run, so the others are followed
+// only if it is harmless. The response names the URL that answered.
+func (e *endpoint) do(ctx context.Context, method string, target *url.URL, header http.Header, body []byte, harmless bool) (*http.Response, error) {
 	for range maxRedirects {
 		req := http.Request{Method: method, URL: target, Host: e.header.Get("Host"), Header: header, ContentLength: int64(len(body))}
 		if body != nil {
 			req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 			req.Body, _ = req.GetBody()
 		}
-		resp, err := e.transport.RoundTrip(req.WithContext(ctx))
+		resp, err := e.roundTrip(ctx, &req)
 		if err != nil {
-			return nil, transportFault(err)
+			return nil, err
 		}
-		// 303 says that the request was taken, so it must not be sent again.
-		if resp.StatusCode/100 != 3 || resp.StatusCode == http.StatusSeeOther {
+		if status := resp.StatusCode; status != http.StatusTemporaryRedirect && status != http.StatusPermanentRedirect && (status/100 != 3 || !harmless) {
 			return resp, decompress(resp)
 		}
 		if target, err = resp.Location(); err != nil {
@@ -129,14 +129,21 @@ func decompress(resp *http.Response) error {
 	return nil
 }
 
-func transportFault(err error) *fault {
-	op, isOp := errors.AsType[*net.OpError](err)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	if untrusted || notTLS || isOp && (op.Op == "dial" || op.Op == "proxyconnect") {
-		return unavailable(err)
+// roundTrip tells a request that found no connection from one that may have run.
+func (e *endpoint) roundTrip(ctx context.Context, req *http.Request) (*http.Response, error) {
+	var connected *atomic.Bool
+	if _, traces := e.transport.(*http.Transport); traces {
+		connected = new(atomic.Bool)
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	}
-	return lost(err)
+	resp, err := e.transport.RoundTrip(req.WithContext(ctx))
+	if err == nil {
+		return resp, nil
+	}
+	if op, _ := errors.AsType[*net.OpError](err); op != nil && op.Op == "dial" || connected != nil && !connected.Load() {
+		return nil, unavailable(err)
+	}
+	return nil, lost(err)
 }
 
 // drain closes a body, after a moment for its end to come, so that the connection

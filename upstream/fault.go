@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -13,6 +12,7 @@ type fault struct {
 	what    string // completes "server NAME ..." for the client, so it names no address
 	detail  error  // for the operator and the audit log
 	outcome wire.Outcome
+	status  int // of the HTTP response, if that is the fault
 	// unsent is set when the request certainly did not run.
 	unsent bool
 	// transient is set when the same request could well succeed at once.
@@ -99,7 +99,7 @@ func (s *Server) explain(err error) error {
 // describe returns an error as the operator should have it.
 func (s *Server) describe(err error) string {
 	switch code := errorCode(err); {
-	case errors.Is(err, errTimeout), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, errTimeout):
 		return fmt.Sprintf("did not answer within its timeout of %v", s.config.Timeout)
 	case code != 0:
 		return fmt.Sprintf("answered with error %d: %s", code, s.excerpt([]byte(err.Error())))

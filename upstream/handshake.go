@@ -42,6 +42,9 @@ type instance struct {
 	following sync.Once
 	listed    [len(wire.Kinds)]bool // which lists it has ever given; owned by follow
 
+	tasks     taskTable
+	answering atomic.Int32 // the server's requests whose answers have not been sent
+
 	mu        sync.Mutex
 	logLevel  wire.LogLevel
 	questions map[string]context.CancelCauseFunc // by the server's id for them
@@ -52,6 +55,7 @@ type greeting struct {
 	version      string
 	capabilities wire.Object
 	instructions string
+	received     bool // false during the handshake, when only version may be set
 }
 
 func (in *instance) modern() bool { return wire.IsModern(in.greeting.Load().version) }
@@ -96,13 +100,14 @@ func (d *dialect) modernFor(opener wire.Client) bool {
 func (l *link) handshake(ctx context.Context) (*instance, error) {
 	s := l.server
 	detect, known := s.config.Protocol == config.Detect, s.dialect.Load()
-	modernFirst := s.config.Protocol == config.Modern || detect && (known == nil || known.modernFor(l.opener))
+	// Asking a remote server again costs little, so its catalog link does.
+	modernFirst := s.config.Protocol == config.Modern || detect && (known == nil || known.modernFor(l.opener) || !l.private() && !s.config.IsChild())
 	in, err := l.start()
 	if err != nil {
 		return nil, err
 	}
 	if modernFirst {
-		if err = in.discover(ctx, detect && known == nil); err == nil {
+		if err = in.discover(ctx, detect && (known == nil || !known.modern || l.failures > 0)); err == nil {
 			return in, nil
 		}
 		if !detect || ctx.Err() != nil || asFault(err).unsent && !s.config.IsChild() {
@@ -203,12 +208,15 @@ func (in *instance) initialize(ctx context.Context) error {
 
 func (in *instance) greet(version string, result wire.Result) {
 	capabilities, _ := wire.ParseObject(slices.Clone(result.Fields.Get("capabilities")))
-	in.greeting.Store(&greeting{version, capabilities, result.Fields.Text("instructions")})
+	in.greeting.Store(&greeting{version, capabilities, result.Fields.Text("instructions"), true})
 }
 
 // wantLogs has a legacy server send its log messages from this level up. The level
 // only ever goes down, since the gateway filters for each client.
 func (in *instance) wantLogs(ctx context.Context, level wire.LogLevel) {
+	if in.link.owner.Session == "" {
+		level = min(level, wire.Debug) // another client of the link may have set none, and expects all
+	}
 	in.mu.Lock()
 	lower := level != 0 && (in.logLevel == 0 || level < in.logLevel)
 	if lower {

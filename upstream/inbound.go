@@ -24,22 +24,27 @@ func (in *instance) receive(m *wire.Message, on *call) {
 	task := wire.TaskOf(m.Params)
 	if m.Method == wire.TaskStatus {
 		task = m.Params.Text("taskId")
+		defer in.tasks.update(task, m.Params.Text("status"))
 	}
 	if task != "" {
-		// It goes to the task's owner, whichever stream it came on.
-		if c := l.callOfTask(task); c != nil {
+		// It goes to the task's owner, whichever stream it came on. A task that is not
+		// known may be the one that this stream's call is starting.
+		if c := in.callOfTask(task); c != nil {
 			on = c
-		} else if m.Method == wire.TaskStatus && (on == nil || on.req == nil || !on.req.Params.Has("task")) {
-			return
+		} else if starting := on != nil && on.req != nil && on.req.Params.Has("task"); !starting && (!l.private() || m.ID == nil) {
+			on = nobody
 		}
 	}
 	switch {
 	case m.IsResponse():
-		l.callOf(m.ID).answer(reply{message: m})
+		if c := l.callOf(m.ID); c != nil && c.reply != nil {
+			in.observe(c, m)
+			c.answer(reply{message: m})
+		}
 	case m.ID != nil:
 		in.question(m, on)
 	case m.Method == wire.Progress:
-		if c := l.progressOf(m.Params.Get(wire.MetaProgressToken)); c != nil && c.wantsProgress() {
+		if c := in.progressOf(m.Params.Get(wire.MetaProgressToken)); c != nil && c.wantsProgress() {
 			n.Params = n.Params.With(wire.MetaProgressToken, c.req.Meta.Get(wire.MetaProgressToken))
 			c.peer.Notify(n)
 		}
@@ -53,7 +58,7 @@ func (in *instance) receive(m *wire.Message, on *call) {
 	case m.Method == wire.Updated:
 		l.updated(n)
 	case m.Method != wire.Acknowledged && m.Method != wire.TaskChanged:
-		if peer := l.listenerFor(on); peer != nil {
+		if peer := l.listenerFor(n, on); peer != nil {
 			peer.Notify(n)
 		}
 	}
@@ -104,12 +109,13 @@ func (in *instance) withdraw(id wire.Value) {
 func (in *instance) question(m *wire.Message, on *call) {
 	l, id := in.link, string(m.ID)
 	// Whose it is must be settled now, while the call that caused it still runs.
-	calls, peer := l.askersFor(on)
+	calls, peer := in.askersFor(on)
 	ctx, cancel := context.WithCancelCause(in.ctx)
 	in.mu.Lock()
-	admitted := len(in.questions) < maxQuestions && in.questions[id] == nil
+	admitted := in.answering.Load() < maxQuestions && in.questions[id] == nil
 	if admitted {
 		in.questions[id] = cancel
+		in.answering.Add(1)
 	}
 	in.mu.Unlock()
 	if !admitted {
@@ -118,6 +124,7 @@ func (in *instance) question(m *wire.Message, on *call) {
 		return
 	}
 	l.server.pool.spawn(func() {
+		defer in.answering.Add(-1)
 		defer cancel(nil)
 		result, err := in.ask(ctx, wire.Question{Method: m.Method, Params: m.Params}, calls, peer)
 		in.mu.Lock()

@@ -27,9 +27,8 @@ type link struct {
 	end    context.CancelCauseFunc
 
 	// Guarded by the pool's lock.
-	holders   int
-	lastUsed  time.Time
-	keptUntil time.Time // for the sake of its tasks
+	holders  int
+	lastUsed time.Time
 
 	// publishing orders the link's listings, and their withdrawal after them.
 	publishing sync.Mutex
@@ -43,7 +42,6 @@ type link struct {
 	lastID   int64
 	calls    map[int64]*call
 	watchers map[string][]*watcher // by URI
-	tasks    map[string]*call      // legacy ones, by id, with the calls that started them
 	audience audience
 }
 

@@ -3,6 +3,8 @@ package upstream
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -97,8 +99,8 @@ func (in *instance) follow() error {
 			if !l.private() {
 				s.report(Status{State: Ready, Version: in.greeting.Load().version, Problem: problem})
 			}
-		case !l.private() && refused(err) && !s.config.IsChild():
-			in.end(err) // a server of the other generation may have taken its place
+		case !l.private() && !s.config.IsChild() && in.seemsReplaced(err):
+			in.end(err)
 			return err
 		default:
 			// The instance may be busy, and it holds its callers' state: it is not ended for this.
@@ -118,6 +120,13 @@ func (in *instance) follow() error {
 		}
 		timer.Stop()
 	}
+}
+
+// seemsReplaced reports whether a server of the other generation may have taken a
+// remote one's place. A legacy session holds state, so it is not given up lightly.
+func (in *instance) seemsReplaced(err error) bool {
+	return in.modern() && refused(err) || asFault(err).status == http.StatusBadRequest ||
+		slices.Contains([]int{wire.CodeMethodNotFound, wire.CodeUnsupportedVersion, wire.CodeHeaderMismatch}, errorCode(err))
 }
 
 // publish hands the link's listing to the observer, and reports whether that shows

@@ -43,20 +43,8 @@ type Pool struct {
 	links     map[wire.Owner]map[*Server]*link // the private ones
 	linkCount tally
 	processes tally
+	working   tally               // those of the processes that are not being stopped
 	unlisted  map[*link]time.Time // links with a change not yet listed, and how long to wait for that
-}
-
-// tally counts something for each user, and in all.
-type tally struct {
-	total int
-	of    map[wire.Owner]int
-}
-
-func (t *tally) add(user wire.Owner, n int) {
-	t.total += n
-	if t.of[user] += n; t.of[user] == 0 {
-		delete(t.of, user)
-	}
 }
 
 // NewPool returns a pool whose servers are not started yet.
@@ -64,7 +52,6 @@ func NewPool(c *config.Config, observer Observer) *Pool {
 	p := &Pool{
 		limits: c.Limits, dataDir: c.DataDir, observer: observer, servers: map[string]*Server{},
 		links: map[wire.Owner]map[*Server]*link{}, unlisted: map[*link]time.Time{},
-		linkCount: tally{of: map[wire.Owner]int{}}, processes: tally{of: map[wire.Owner]int{}},
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	for key, server := range c.Servers {
@@ -172,11 +159,14 @@ func (p *Pool) EndSession(owner wire.Owner) {
 }
 
 func (p *Pool) closeIdle() {
+	for _, s := range p.servers {
+		s.common.hasTasks() // which forgets those that have expired
+	}
 	var idle []*link
 	p.mu.Lock()
 	for _, links := range p.links {
 		for s, l := range links {
-			if l.holders == 0 && time.Since(l.lastUsed) >= s.config.IdleTimeout && time.Now().After(l.keptUntil) {
+			if !l.hasTasks() && l.holders == 0 && time.Since(l.lastUsed) >= s.config.IdleTimeout {
 				p.remove(l)
 				idle = append(idle, l)
 			}
@@ -194,63 +184,4 @@ func (p *Pool) remove(l *link) {
 	}
 	p.linkCount.add(l.owner.User(), -1)
 	l.server.links--
-}
-
-// countProcess reserves a place for a user's process, and returns what frees it.
-// The one process that each server has for its catalog is not counted.
-func (p *Pool) countProcess(owner wire.Owner) (free func(), err error) {
-	user := owner.User()
-	if user == (wire.Owner{}) {
-		return func() {}, nil
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case p.processes.of[user] >= p.limits.ProcessesPerUser:
-		return nil, wire.Limited("you have %d server processes running, which is the limit (limits.processesPerUser): try again later", p.limits.ProcessesPerUser)
-	case p.processes.total >= p.limits.Processes:
-		return nil, wire.Limited("the gateway has %d server processes running, which is the limit (limits.processes): try again later", p.limits.Processes)
-	}
-	p.processes.add(user, 1)
-	return sync.OnceFunc(func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.processes.add(user, -1)
-	}), nil
-}
-
-// sleep waits, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// backoff returns the wait after so many failures in a row.
-func backoff(failures int, longest time.Duration) time.Duration {
-	return min(125*time.Millisecond<<min(failures, 10), longest)
-}
-
-// retrier paces a loop that holds something open.
-type retrier struct {
-	longest  time.Duration
-	failures int
-	began    time.Time
-}
-
-// next waits before each round but the first: longer after each that ended soon.
-func (r *retrier) next(ctx context.Context) bool {
-	const steady = 10 * time.Second
-	if !r.began.IsZero() {
-		if r.failures++; time.Since(r.began) > steady {
-			r.failures = 0
-		}
-		sleep(ctx, backoff(r.failures, r.longest))
-	}
-	r.began = time.Now()
-	return ctx.Err() == nil
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -108,9 +109,12 @@ func (p *process) obituary() error {
 }
 
 func lastLines(text string) string {
-	const count, size = 12, 1200
-	lines := strings.FieldsFunc(text[max(len(text)-size, 0):], func(r rune) bool { return r == '\n' || r == '\r' })
-	return strings.ToValidUTF8(strings.Join(lines[max(len(lines)-count, 0):], "\n"), "")
+	const count, size = 15, 1200
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+	// The frames of a stack trace would push out the line that names the cause.
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(strings.TrimLeft(line, " \t"), "at ") })
+	text = strings.Join(lines[max(len(lines)-count, 0):], "\n")
+	return strings.ToValidUTF8(text[max(len(text)-size, 0):], "")
 }
 
 // tail keeps the end of what is written to it: more than is shown, so that a secret

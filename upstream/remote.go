@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -18,7 +19,7 @@ import (
 type remote struct {
 	in       *instance
 	server   *Server
-	location atomic.Pointer[url.URL] // where redirects have led
+	location atomic.Pointer[url.URL] // where redirects led the handshake
 	session  atomic.Pointer[[]string]
 	stale    atomic.Bool // the server has forgotten the session
 	once     sync.Once
@@ -48,7 +49,8 @@ var (
 )
 
 func (r *remote) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
-	if version := r.in.greeting.Load().version; version != "" {
+	greeting := r.in.greeting.Load()
+	if version := greeting.version; version != "" {
 		header[wire.HeaderVersion] = []string{version}
 	} else {
 		delete(header, wire.HeaderVersion)
@@ -56,8 +58,8 @@ func (r *remote) do(ctx context.Context, method string, header http.Header, body
 	if id := r.session.Load(); id != nil {
 		header[wire.HeaderSession] = *id
 	}
-	resp, err := r.server.endpoint.do(ctx, method, r.location.Load(), header, body)
-	if err == nil && resp.StatusCode/100 == 2 && resp.Request.URL != r.location.Load() {
+	resp, err := r.server.endpoint.do(ctx, method, r.location.Load(), header, body, !greeting.received)
+	if err == nil && resp.StatusCode/100 == 2 && !greeting.received {
 		r.location.Store(resp.Request.URL)
 	}
 	return resp, err
@@ -87,7 +89,7 @@ func (r *remote) send(ctx context.Context, m *wire.Message) error {
 	}
 	defer drain(resp.Body)
 	if resp.StatusCode/100 != 2 {
-		return r.refusal(resp)
+		return r.refusal(ctx, resp)
 	}
 	return nil
 }
@@ -103,7 +105,7 @@ func (r *remote) roundTrip(ctx context.Context, c *call) (*wire.Message, error) 
 	}
 	if resp.StatusCode/100 != 2 {
 		defer drain(resp.Body)
-		return nil, r.refusal(resp)
+		return nil, r.refusal(ctx, resp)
 	}
 	if id := resp.Header[wire.HeaderSession]; c.message.Method == wire.Initialize && len(id) > 0 && id[0] != "" {
 		r.hold(id[:1])
@@ -156,16 +158,20 @@ var namesSession = regexp.MustCompile(`(?i)session|not initialized`)
 var errStale = errors.New("it no longer knows the gateway's session")
 
 // refusal returns the error behind an HTTP status that is not a success.
-func (r *remote) refusal(resp *http.Response) error {
+func (r *remote) refusal(ctx context.Context, resp *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
 	m, _ := wire.ParseServer(body)
 	status, code := resp.StatusCode, 0
 	if m.Error != nil {
 		code = m.Error.Code
 	}
+	if status == http.StatusLoopDetected {
+		r.server.isSelf.Store(true)
+		return unavailable(errors.New("its url leads back to this gateway, so it is left out"))
+	}
 	// These two codes come from a server that got as far as the method.
 	if r.session.Load() != nil && code != wire.CodeMethodNotFound && code != wire.CodeInvalidParams &&
-		(status == http.StatusNotFound || status == http.StatusBadRequest && namesSession.Match(body)) {
+		(status == http.StatusNotFound || status == http.StatusBadRequest && namesSession.Match(body) && r.refusesPing(ctx)) {
 		r.stale.Store(true)
 		r.in.end(errStale)
 		return gone(errStale)
@@ -177,7 +183,19 @@ func (r *remote) refusal(resp *http.Response) error {
 	if len(body) > 0 {
 		detail = fmt.Errorf("%q", r.server.excerpt(body))
 	}
-	return misbehaved(detail, "answered HTTP %d %s", status, http.StatusText(status))
+	f := misbehaved(detail, "answered HTTP %d %s", status, http.StatusText(status))
+	f.status = status
+	return f
+}
+
+// refusesPing tells a forgotten session from a call that ran and failed in such words.
+func (r *remote) refusesPing(ctx context.Context) bool {
+	resp, err := r.post(ctx, &wire.Message{ID: wire.Quote(rand.Text()), Method: wire.Ping}, nil)
+	if err != nil {
+		return false
+	}
+	drain(resp.Body)
+	return resp.StatusCode == http.StatusBadRequest || resp.StatusCode == http.StatusNotFound
 }
 
 // hold keeps a session id, and ends the session when the instance ends.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -16,7 +18,15 @@ const maxRounds = 50
 // converse carries a request to its result. A server that needs input for it says
 // so in a result or an error, and is called again with the client's answers.
 func (l *link) converse(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
+	var progress *risingProgress
+	if req.Meta.Has(wire.MetaProgressToken) {
+		progress = &risingProgress{Peer: peer}
+		peer = progress
+	}
 	for round := range maxRounds {
+		if round > 0 && progress != nil {
+			progress.again.Store(true)
+		}
 		result, in, err := l.send(ctx, req, peer)
 		switch {
 		case errorCode(err) == wire.CodeURLElicitation && req.Client.Modern():
@@ -39,6 +49,28 @@ func (l *link) converse(ctx context.Context, req *wire.Request, peer wire.Peer) 
 		}
 	}
 	return wire.Result{}, misbehaved(nil, "asked for input more than %d times in one request", maxRounds)
+}
+
+// risingProgress drops what a later round repeats of the progress of earlier ones. To
+// the client they are one request, whose progress must rise.
+type risingProgress struct {
+	wire.Peer
+	again   atomic.Bool
+	mu      sync.Mutex
+	highest float64
+}
+
+func (p *risingProgress) Notify(n wire.Notification) {
+	if n.Method == wire.Progress {
+		value, _ := strconv.ParseFloat(string(n.Params.Get("progress")), 64)
+		p.mu.Lock()
+		repeated := value <= p.highest
+		p.highest = max(p.highest, value)
+		if p.mu.Unlock(); repeated && p.again.Load() {
+			return
+		}
+	}
+	p.Peer.Notify(n)
 }
 
 // nextRound returns the request that answers an input_required result, or says to

@@ -22,7 +22,8 @@ type Server struct {
 	common   *link               // lists the catalog, and carries calls if the server is shared
 	dialect  atomic.Pointer[dialect]
 	noise    atomic.Int64
-	links    int // private ones; guarded by pool.mu
+	isSelf   atomic.Bool // it has turned out to be this gateway
+	links    int         // private ones; guarded by pool.mu
 
 	tried    chan struct{}
 	tryOnce  sync.Once
@@ -45,6 +46,7 @@ type Status struct {
 	State   State
 	Version string // the protocol revision in use
 	Problem string // why it is down, or what could not be listed
+	Shared  bool   // every call uses the catalog link, whatever the isolation
 	Noise   int64  // lines and events from it that were not MCP messages
 }
 
@@ -63,6 +65,8 @@ func (s *Server) Status() Status {
 	defer s.statusMu.Unlock()
 	status := s.status
 	status.Noise = s.noise.Load()
+	d := s.dialect.Load()
+	status.Shared = d != nil && !d.legacy && !s.config.IsChild()
 	return status
 }
 
@@ -82,11 +86,10 @@ func (s *Server) Handle(ctx context.Context, req *wire.Request, peer wire.Peer) 
 		err = l.watch(ctx, req, peer)
 	case wire.CallTool:
 		result, err = l.callTool(ctx, req, peer)
+	case wire.GetTask:
+		result, err = l.getTask(ctx, req, peer)
 	default:
 		result, err = l.converse(ctx, req, peer)
-	}
-	if err == nil && req.Method == wire.GetTask {
-		_, err = l.questionsIn(result.Fields)
 	}
 	return result, s.explain(err)
 }
@@ -152,7 +155,7 @@ func (s *Server) supervise() {
 	if s.config.IsChild() {
 		retry.longest = longestRestart
 	}
-	for retry.next(s.pool.ctx) {
+	for !s.isSelf.Load() && retry.next(s.pool.ctx) {
 		in, err := s.common.connect(s.pool.ctx)
 		if err == nil {
 			err = in.follow()
@@ -172,7 +175,7 @@ func (s *Server) report(status Status) {
 	switch key := s.config.Key; {
 	case status == before, status.State == Down && before.State == Down:
 	case status.State == Down:
-		slog.Error("server is down, and is being retried", "server", key, "error", status.Problem)
+		slog.Error("server is down", "server", key, "error", status.Problem)
 	case status.Problem != "":
 		slog.Warn("server is only partly listed", "server", key, "error", status.Problem)
 	default:

@@ -10,13 +10,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-const (
-	// maxTasks bounds the tasks of one link whose notifications are passed on.
-	maxTasks = 1000
-	// longestTask is how long a task keeps its link open, if its ttl does not say less.
-	longestTask = 24 * time.Hour
-)
-
 // callTool calls a tool that may run as a task. A task goes to a client of the
 // server's own generation that asks for one. For any other the gateway waits for it.
 func (l *link) callTool(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
@@ -39,7 +32,6 @@ func (l *link) callTool(ctx context.Context, req *wire.Request, peer wire.Peer) 
 	case err != nil || !result.IsTask():
 		return result, err
 	case req.Client.Modern() && req.TakesTasks():
-		l.keepFor(result.Fields.Get("ttlMs"))
 		return result, nil
 	}
 	return l.awaitModernTask(ctx, withTasks(req), result.Fields, peer)
@@ -80,7 +72,6 @@ func (l *link) runLegacyTask(ctx context.Context, req *wire.Request, peer wire.P
 	if result, _, err = l.send(ctx, about(req, wire.TaskResult, task), peer); err != nil && !refused(err) {
 		l.cancelTask(req, task, peer)
 	}
-	l.forgetTask(task.Text("taskId"))
 	return result, err
 }
 
@@ -114,6 +105,8 @@ func (l *link) awaitModernTask(ctx context.Context, req *wire.Request, task wire
 			var result wire.Result
 			if result, _, err = l.send(ctx, about(req, wire.GetTask, task), peer); err == nil {
 				task = result.Fields.With("taskId", task.Get("taskId"))
+			} else if asFault(err).what != "" {
+				task, err = task.With("status", wire.Quote("working")), nil // the task may well outlast an outage
 			}
 		}
 	}
@@ -139,67 +132,32 @@ func (l *link) answerTask(ctx context.Context, req *wire.Request, task wire.Obje
 
 func milliseconds(v wire.Value) time.Duration {
 	ms, _ := strconv.ParseFloat(string(v), 64)
-	return time.Duration(min(max(ms, 0), float64(longestTask.Milliseconds()))) * time.Millisecond
+	return time.Duration(min(max(ms, 0), float64(wire.TaskLifetime.Milliseconds()))) * time.Millisecond
 }
 
-// keepFor keeps the link from being closed as idle while the server keeps a task.
-func (l *link) keepFor(ttl wire.Value) time.Time {
-	until, p := time.Now().Add(cmp.Or(milliseconds(ttl), longestTask)), l.server.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if until.After(l.keptUntil) {
-		l.keptUntil = until
-	}
-	return until
-}
-
-// adoptTask keeps the call that started a legacy task, so that what the server says
-// of the task later reaches that call's client.
-func (l *link) adoptTask(c *call, task wire.Object) {
-	until := l.keepFor(task.Get("ttl"))
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.tasks == nil {
-		l.tasks = map[string]*call{}
-	}
-	for id, other := range l.tasks {
-		if len(l.tasks) >= maxTasks || time.Now().After(other.taskUntil) {
-			delete(l.tasks, id)
+// getTask relays tasks/get. What the task asks and its client cannot answer is put to
+// the gateway instead, which answers or refuses it.
+func (l *link) getTask(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
+	for asked := map[string]bool{}; ; {
+		result, _, err := l.send(ctx, req, peer)
+		if err != nil {
+			return result, err
+		}
+		questions, err := l.questionsIn(result.Fields)
+		if err != nil || req.Client.Capabilities.Check(questions) == nil {
+			return result, err
+		}
+		own := maps.Clone(questions)
+		maps.DeleteFunc(own, func(key string, q wire.Question) bool {
+			return req.Client.Capabilities.Check(wire.Questions{key: q}) != nil
+		})
+		for key := range own {
+			asked[key] = true
+		}
+		before := len(asked)
+		if err := l.answerTask(ctx, req, result.Fields, asked, peer); err != nil || len(asked) == before || len(asked) > maxRounds {
+			result.Fields = result.Fields.With("inputRequests", own.Value()) // the server has not caught up yet
+			return result, err
 		}
 	}
-	c.taskUntil, l.tasks[task.Text("taskId")] = until, c
-}
-
-func (l *link) forgetTask(id string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.tasks, id)
-}
-
-// callOfTask returns the call that waits for a legacy task's result, or else the one
-// that started it, or nil.
-func (l *link) callOfTask(id string) *call {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, c := range l.calls {
-		if c.req != nil && c.req.Method == wire.TaskResult && c.req.Params.Text("taskId") == id {
-			return c
-		}
-	}
-	return l.tasks[id]
-}
-
-// progressOf returns the call, or the task's call, with this progress token.
-func (l *link) progressOf(token wire.Value) *call {
-	if c := l.callOf(token); c != nil {
-		return c
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, c := range l.tasks {
-		if string(c.message.ID) == string(token) {
-			return c
-		}
-	}
-	return nil
 }

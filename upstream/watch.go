@@ -34,6 +34,9 @@ func (l *link) watch(ctx context.Context, req *wire.Request, peer wire.Peer) err
 	}
 	for retry := (retrier{longest: longestRestart}); retry.next(ctx); {
 		in, err := l.connectWithin(ctx)
+		if err == nil {
+			err = in.mayUse(req)
+		}
 		switch {
 		case err != nil:
 		case in.modern():
@@ -78,6 +81,10 @@ func (in *instance) listenTo(ctx context.Context, req *wire.Request, peer wire.P
 	filter := wire.Object{wire.Field(list, wire.Array([]wire.Value{subject}))}
 	err := in.listen(&call{ctx: ctx, req: req, peer: peer, stream: func(n wire.Notification) {
 		if n.Method == change {
+			// A task's question that the client may not have is left for tasks/get to deal with.
+			if questions, err := in.link.questionsIn(n.Params); err != nil || req.Client.Capabilities.Check(questions) != nil {
+				n.Params = n.Params.With("inputRequests", wire.Value("{}"))
+			}
 			peer.Notify(n)
 		} else if n.Method == wire.Acknowledged && acknowledged() {
 			if taken, _ := wire.ParseArray(n.Params.Child("notifications").Get(list)); len(taken) == 0 {
@@ -165,12 +172,10 @@ func (in *instance) resubscribe(ctx context.Context) {
 func (l *link) updated(n wire.Notification) {
 	uri := n.Params.Text("uri")
 	l.mu.Lock()
-	watchers := slices.Clone(l.watchers[uri])
-	if len(watchers) == 0 {
-		for whole, others := range l.watchers {
-			if part, ok := strings.CutPrefix(uri, strings.TrimSuffix(whole, "/")); ok && strings.IndexAny(part, "/?#") == 0 {
-				watchers = append(watchers, others...)
-			}
+	var watchers []*watcher
+	for whole, others := range l.watchers {
+		if part, ok := strings.CutPrefix(uri, strings.TrimSuffix(whole, "/")); ok && (uri == whole || strings.IndexAny(part, "/?#") == 0) {
+			watchers = append(watchers, others...)
 		}
 	}
 	l.mu.Unlock()

@@ -68,3 +68,6 @@ func Selection(include, exclude []string) func(name string) bool {
 	included, excluded := newPatterns(include), newPatterns(exclude)
 	return func(name string) bool { return (include == nil || included.match(name)) && !excluded.match(name) }
 }
+
+// Match reports whether a name matches a pattern.
+func Match(pattern, name string) bool { return glob(strings.Split(pattern, "*")).match(name) }

@@ -23,6 +23,7 @@ type Target struct {
 // Decision is an answer and the rule behind it.
 type Decision struct {
 	Allowed bool
+	Denied  bool // by a deny rule, and not only for want of an allow rule
 	Reason  string
 }
 
@@ -64,7 +65,7 @@ func compile(roleName string, allows bool, rules []config.Rule) []*rule {
 	for i, source := range rules {
 		place := fmt.Sprintf("roles.%s.%s[%d]", roleName, key, i)
 		r := &rule{
-			place: place, decision: Decision{allows, verb + " by " + place}, source: source,
+			place: place, decision: Decision{allows, !allows, verb + " by " + place}, source: source,
 			servers: newPatterns(source.Servers), except: newPatterns(source.Except), readOnly: source.ReadOnly,
 		}
 		for kind, names := range namesByKind(source) {

@@ -28,7 +28,7 @@ func TestDecisions(t *testing.T) {
 		"tools":   {Allow: []config.Rule{{Servers: []string{"a"}, Tools: all, Except: []string{"pay"}}}},
 		"payer":   {Allow: []config.Rule{{Servers: all, Tools: []string{"pay"}}}},
 		"docs":    {Allow: []config.Rule{{Servers: all, Resources: []string{"file:///docs/*.md"}}}},
-		"careful": {Deny: []config.Rule{{Servers: all, Tools: []string{"pay"}, Resources: []string{"file:///secret/*"}}}},
+		"careful": {Deny: []config.Rule{{Servers: all, Tools: []string{"pay"}, Resources: []string{"file:///secret/*", "https://vault/*"}}}},
 	})
 	for _, c := range []struct {
 		roles, name string
@@ -47,6 +47,10 @@ func TestDecisions(t *testing.T) {
 		{"docs", "file:///docs/%2e%2e/a.md", wire.Resource, "no rule allows it"},
 		{"admin", "file:///a/../b", wire.Resource, "allowed by the built-in role admin"},
 		{"admin careful", "FILE://localhost//%53ecret\\a", wire.Resource, "denied by roles.careful.deny[0]"},
+		{"admin careful", "file:secret/a", wire.Resource, "denied by roles.careful.deny[0]"},
+		{"admin careful", "\x01 file:///secret/a", wire.Resource, "denied by roles.careful.deny[0]"},
+		{"admin careful", "https:vault/a", wire.Resource, "denied by roles.careful.deny[0]"},
+		{"admin careful", "https://me@vault.:443/a", wire.Resource, "denied by roles.careful.deny[0]"},
 		{"admin careful", "file:///secret", wire.Resource, "denied by roles.careful.deny[0]"},
 		{"admin careful", "file:///open/../secret/a", wire.Resource, "denied by roles.careful.deny[0]"},
 	} {

@@ -58,8 +58,8 @@ func withoutQuery(uri string) string {
 }
 
 // canonical undoes percent-encoding, repeated too, and drops the differences that
-// URL parsers and file systems overlook: case, backslashes, doubled slashes,
-// control characters and file://localhost.
+// URL parsers and file systems overlook: case, backslashes, doubled or missing
+// slashes, control characters, a user name, a default port and file://localhost.
 func canonical(uri string) string {
 	for range 3 {
 		uri = unescape(uri)
@@ -74,12 +74,23 @@ func canonical(uri string) string {
 		}
 		previous = c
 		return c
-	}, strings.ToLower(strings.TrimSpace(uri)))
-	if path, ok := strings.CutPrefix(uri, "file:/localhost/"); ok {
-		return "file:/" + path
+	}, strings.ToLower(uri))
+	scheme, rest, found := strings.Cut(strings.TrimSpace(uri), ":")
+	if !found || strings.ContainsAny(scheme, "/*") {
+		return strings.TrimSpace(uri)
 	}
-	return uri
+	rest = strings.TrimPrefix(rest, "/")
+	end := strings.IndexAny(rest+"/", "/?#")
+	host := rest[:end]
+	if port, isWeb := defaultPorts[scheme]; isWeb {
+		host = strings.TrimRight(strings.TrimSuffix(host[strings.LastIndex(host, "@")+1:], port), ".:")
+	} else if scheme == "file" && host == "localhost" {
+		return "file:" + rest[end:]
+	}
+	return scheme + ":/" + host + rest[end:]
 }
+
+var defaultPorts = map[string]string{"http": ":80", "https": ":443", "ws": ":80", "wss": ":443", "ftp": ":21"}
 
 // unescape decodes each valid %XX and leaves the rest, as lax parsers do.
 // url.PathUnescape would give up on the whole text at one stray percent sign.

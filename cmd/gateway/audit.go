@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -14,6 +13,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -30,6 +30,9 @@ func auditCommand(s *source) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withAuditLog(cmd.Context(), s, func(store *audit.Store, secret string) error {
+				if secret == "" {
+					return errors.New("the log cannot be verified without the secret")
+				}
 				verified, err := store.Verify(cmd.Context(), secret)
 				if err == nil {
 					fmt.Fprintf(cmd.OutOrStdout(), "the chain is intact (entries: %d, journals: %d)\n", verified.Entries, verified.Journals)
@@ -49,12 +52,13 @@ func withAuditLog(ctx context.Context, s *source, use func(store *audit.Store, s
 		return err
 	}
 	// An empty answer from the wrong folder would pass for "nothing happened".
-	if _, err := os.Stat(database.Path(c.DataDir)); err != nil {
+	if !hasDatabase(c) {
 		return fmt.Errorf("there is no audit log in %s: has a gateway run with this dataDir?", c.DataDir)
 	}
-	secret, err := secretOf(c)
-	if err != nil {
-		return err
+	secret := c.Secret
+	var noSecret error
+	if secret == "" {
+		secret, noSecret = seal.ReadSecret(c.DataDir)
 	}
 	db, err := database.Open(ctx, c.DataDir)
 	if err != nil {
@@ -62,7 +66,10 @@ func withAuditLog(ctx context.Context, s *source, use func(store *audit.Store, s
 	}
 	defer db.Close()
 	store := audit.NewStore(db)
-	behind := store.CatchUp(ctx, c.DataDir, secret)
+	behind := noSecret // without it the database can be read, and no journal can be closed
+	if noSecret == nil {
+		behind = store.CatchUp(ctx, c.DataDir, secret)
+	}
 	return errors.Join(use(store, secret), behind)
 }
 
@@ -84,7 +91,11 @@ func exportCommand(s *source) *cobra.Command {
 				return err
 			}
 			return withAuditLog(cmd.Context(), s, func(store *audit.Store, _ string) error {
-				return export(cmd.Context(), cmd.OutOrStdout(), store, filter, limit)
+				written, err := export(cmd.Context(), cmd.OutOrStdout(), store, filter, limit)
+				if written == 0 && filter.Equal[audit.FieldName]+filter.Equal[audit.FieldServer] != "" {
+					fmt.Fprintln(cmd.ErrOrStderr(), "note: no record matches; --server takes a key under mcpServers, and --name a name without its namespace")
+				}
+				return err
 			})
 		},
 	}
@@ -95,6 +106,7 @@ func exportCommand(s *source) *cobra.Command {
 	} {
 		values[field] = flags.String(string(field), "", "only records of "+usage)
 	}
+	flags.StringVar(&filter.ID, "id", "", "only the record with this id, as an error quotes it")
 	flags.Var((*moment)(&filter.Since), "since", "only records from this time on: 2h, 7d, a date in UTC, or an RFC 3339 time")
 	flags.Var((*moment)(&filter.Until), "until", "only records before this time")
 	flags.BoolVar(&filter.NewestFirst, "newest", false, "print the newest first")
@@ -112,16 +124,15 @@ func checkOutcome(outcome string) error {
 	return fmt.Errorf("there is no outcome %q: %s", outcome, config.Suggest(outcome, names))
 }
 
-func export(ctx context.Context, to io.Writer, store *audit.Store, filter audit.Filter, limit uint) error {
+func export(ctx context.Context, to io.Writer, store *audit.Store, filter audit.Filter, limit uint) (written uint, _ error) {
 	out := bufio.NewWriterSize(to, 64<<10)
-	written := uint(0)
 	for record, err := range store.Records(ctx, filter) {
 		if err == nil {
 			err = errors.Join(json.MarshalWrite(out, record, audit.JSONOptions), out.WriteByte('\n'))
 		}
 		if written++; err != nil || written == limit {
-			return errors.Join(err, out.Flush())
+			return written, errors.Join(err, out.Flush())
 		}
 	}
-	return out.Flush()
+	return written, out.Flush()
 }

@@ -27,6 +27,9 @@ func checkCommand(s *source) *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 			faults, warnings := printReport(cmd.OutOrStdout(), c, gateway.Check(ctx, c, offline))
+			if offline {
+				fmt.Fprintln(cmd.OutOrStdout(), "note: offline, the rules' tools, prompts and resources are not checked")
+			}
 			switch {
 			case ctx.Err() != nil:
 				return errors.New("the check was interrupted")

@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"runtime"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -58,10 +60,11 @@ func rootCommand() *cobra.Command {
 func (s *source) load() (*config.Config, error) {
 	const usual = "gateway.yaml"
 	if s.path = cmp.Or(s.path, os.Getenv("GATEWAY_CONFIG")); s.path == "" {
-		if _, err := os.Stat(usual); errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(usual); !errors.Is(err, fs.ErrNotExist) {
+			s.path = usual
+		} else if s.DataDir == "" || !s.SkipServers {
 			return nil, errors.New("there is no " + usual + " here: name a config file with -c")
 		}
-		s.path = usual
 	}
 	return config.Load(s.path, s.Options)
 }
@@ -71,14 +74,17 @@ func (s *source) loadWithSecret() (*config.Config, string, error) {
 	c, err := s.load()
 	if err != nil {
 		return nil, "", err
+	} else if c.Secret != "" {
+		return c, c.Secret, nil
 	}
-	secret, err := secretOf(c)
+	if _, err := seal.ReadSecret(c.DataDir); errors.Is(err, fs.ErrNotExist) && hasDatabase(c) {
+		slog.Warn("the secret is missing, so a new one is made: earlier tokens stop working, and earlier audit entries cannot be verified", "dataDir", c.DataDir)
+	}
+	secret, err := seal.StoredSecret(c.DataDir)
 	return c, secret, err
 }
 
-func secretOf(c *config.Config) (string, error) {
-	if c.Secret != "" {
-		return c.Secret, nil
-	}
-	return seal.StoredSecret(c.DataDir)
+func hasDatabase(c *config.Config) bool {
+	_, err := os.Stat(database.Path(c.DataDir))
+	return err == nil
 }

@@ -51,7 +51,11 @@ func printReport(out io.Writer, c *config.Config, report *gateway.Report) (fault
 	fmt.Fprintln(table, "SERVER\tNAMESPACE\tTRANSPORT\tISOLATION\tSTATE\tPROTOCOL\tTOOLS\tPROMPTS\tRESOURCES\tTEMPLATES")
 	for _, s := range report.Servers {
 		key := s.Server.Key
-		row := []string{key, cmp.Or(*s.Server.Namespace, `""`), s.Server.Transport, string(s.Server.Isolation), string(s.State), cmp.Or(s.Version, "-")}
+		isolation := s.Server.Isolation
+		if s.Shared {
+			isolation = config.Shared
+		}
+		row := []string{key, cmp.Or(*s.Server.Namespace, `""`), s.Server.Transport, string(isolation), string(s.State), cmp.Or(s.Version, "-")}
 		for _, items := range s.Items {
 			if s.State == upstream.Ready || items != nil {
 				row = append(row, strconv.Itoa(len(items)))
@@ -65,6 +69,9 @@ func printReport(out io.Writer, c *config.Config, report *gateway.Report) (fault
 		}
 		for _, why := range s.Withheld {
 			note(&faults, "error", "server %s: withheld from clients: %s", key, why)
+		}
+		for _, pattern := range s.Unmatched {
+			note(&warnings, "warning", "server %s: %q in includeTools or excludeTools matches no tool", key, pattern)
 		}
 		if s.Noise > 0 {
 			notes = append(notes, fmt.Sprintf("note: server %s: skipped %d lines of output that were not MCP messages", key, s.Noise))

@@ -42,7 +42,9 @@ func serveCommand(s *source) *cobra.Command {
 
 func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 	// Nobody reading the log is no reason to stop. Ignoring it would pass to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// The live heap is a few MB, and would be collected many times a second. This is
@@ -68,7 +70,11 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, log.Close(ctx)) }()
+	defer func() {
+		if err = errors.Join(err, log.Close(ctx)); err == nil {
+			slog.Info("stopped")
+		}
+	}()
 
 	endpoint := cmp.Or(c.PublicURL, localURL(c, listener)) + "/mcp"
 	printWelcome(out, s, c, endpoint)
@@ -97,11 +103,9 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 		case <-started:
 			started = nil
 			printReport(out, c, g.Report())
-		case received := <-signals:
-			if received == syscall.SIGHUP {
-				slog.Warn("SIGHUP is ignored: restart the gateway to apply a changed config")
-				continue
-			}
+		case <-hangups:
+			slog.Warn("SIGHUP is ignored: restart the gateway to apply a changed config")
+		case <-signals:
 			slog.Info("stopping; a second signal cancels running calls", "drain", drainTime)
 			front.Drain()
 			drain(ctx, server, drainTime, signals)

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -31,7 +32,8 @@ func (v *View) Resolve(kind wire.Kind, shown string) Route {
 	} else if root := v.names.servers[""]; root != nil {
 		route = v.route(root, kind, shown, v.find(root, kind, shown))
 	}
-	if route.Allowed && route.Item != nil {
+	// A name in one server's namespace must not lead to another server that lists it.
+	if route.Allowed && route.Item != nil || v.Guess(kind, shown).Server != nil {
 		return route
 	}
 
@@ -65,6 +67,16 @@ func (v *View) Resolve(kind wire.Kind, shown string) Route {
 // Tool returns the route to a server's tool by its own name, listed or not.
 func (v *View) Tool(s *config.Server, name string) Route {
 	return v.route(s, wire.Tool, name, v.find(s, wire.Tool, name))
+}
+
+// Guess returns where the name of a tool or prompt would lead if its server had listed it.
+// No request is sent by it.
+func (v *View) Guess(kind wire.Kind, shown string) Route {
+	namespace, name, found := strings.Cut(shown, nameSeparator)
+	if s := v.names.servers[namespace]; found && namespace != "" && s != nil && !kind.HasURI() {
+		return v.route(s, kind, name, nil)
+	}
+	return Route{}
 }
 
 func (v *View) route(s *config.Server, kind wire.Kind, name string, item *Item) Route {

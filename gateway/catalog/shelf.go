@@ -19,6 +19,8 @@ type Shelf struct {
 	Items [len(wire.Kinds)][]*Item
 	// Withheld says which items no client is shown, and why.
 	Withheld []string
+	// Unmatched holds the patterns of includeTools and excludeTools that match nothing.
+	Unmatched []string
 
 	instructions string
 	byName       [len(wire.Kinds)]map[string]*Item
@@ -28,6 +30,7 @@ type Shelf struct {
 func (n *Names) newShelf(s *config.Server, listing *wire.Listing, earlier *Shelf) *Shelf {
 	shelf := &Shelf{Server: s, instructions: listing.Instructions}
 	offered := policy.Selection(s.IncludeTools, s.ExcludeTools)
+	shelf.Unmatched = slices.Concat(s.IncludeTools, s.ExcludeTools)
 	for k, sources := range listing.Items {
 		kind := wire.Kind(k)
 		byName, shown := make(map[string]*Item, len(sources)), make(map[string]bool, len(sources))
@@ -35,6 +38,9 @@ func (n *Names) newShelf(s *config.Server, listing *wire.Listing, earlier *Shelf
 			item, err := earlier.same(kind, source), error(nil)
 			if item == nil {
 				item, err = n.newItem(s, kind, source)
+			}
+			if kind == wire.Tool {
+				shelf.Unmatched = slices.DeleteFunc(shelf.Unmatched, func(pattern string) bool { return policy.Match(pattern, item.Name) })
 			}
 			switch twin := byName[item.Name]; {
 			case kind == wire.Tool && !offered(item.Name), twin != nil && bytes.Equal(twin.source, source):

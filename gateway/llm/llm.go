@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"sync"
@@ -23,6 +25,8 @@ import (
 )
 
 const maxResponse = 8 << 20
+
+var errRefused = errors.New("no completion")
 
 // Model is safe for concurrent use.
 type Model struct {
@@ -69,11 +73,16 @@ func (m *Model) Sample(ctx context.Context, user wire.Owner, params wire.Value) 
 	}
 	response, err := m.complete(ctx, chat, limit)
 	if err != nil {
-		m.spend(user, -reserved, false)
+		// A request that was given up may have cost all that it could.
+		if op, _ := errors.AsType[*net.OpError](err); errors.Is(err, errRefused) || op != nil && op.Op == "dial" {
+			m.spend(user, -reserved, false)
+		}
 		if ctx.Err() != nil {
 			return nil, "", context.Cause(ctx)
 		}
-		return nil, "", wire.Failuref(wire.OutcomeError, "the gateway's model did not answer").Because(wire.OutcomeError, "llm: "+m.scrub(err.Error()))
+		cause := m.scrub(err.Error())
+		slog.Warn("the model did not answer", "error", cause)
+		return nil, "", wire.Failuref(wire.OutcomeError, "the gateway's model did not answer").Because(wire.OutcomeError, "llm: "+cause)
 	}
 	if used := response.Usage.Prompt + response.Usage.Completion; used > 0 {
 		m.spend(user, used-reserved, false)
@@ -112,7 +121,7 @@ func (m *Model) complete(ctx context.Context, chat *chatRequest, limit int) (*ch
 		case chat.Temperature != nil && refuses("temperature"): // reasoning models take none
 			chat.Temperature = nil
 		case status != http.StatusOK || json.Unmarshal(body, &response, jsontext.AllowInvalidUTF8(true)) != nil || len(response.Choices) == 0:
-			return nil, fmt.Errorf("HTTP %d: %s", status, redact.Clip(m.scrub(string(body)), 300))
+			return nil, fmt.Errorf("%w: HTTP %d: %s", errRefused, status, redact.Clip(m.scrub(string(body)), 300))
 		default:
 			return &response, nil
 		}

@@ -29,7 +29,7 @@ func (in *inbound) postBatch(body []byte) *refusal {
 	entries, err := wire.ParseArrayUpTo(body, maxBatch)
 	switch {
 	case err != nil && wire.AsError(err).Outcome == wire.OutcomeLimited:
-		return badRequest(err)
+		return badRequest(wire.Limited("a batch can have %d messages", maxBatch))
 	case err != nil:
 		return refuse(http.StatusBadRequest, wire.CodeParse, "the batch is not valid JSON")
 	case len(entries) == 0:

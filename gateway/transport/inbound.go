@@ -48,6 +48,9 @@ func (in *inbound) responseID() wire.Value {
 }
 
 func (in *inbound) serve() *refusal {
+	if in.header(wire.HeaderInstance) == wire.Instance {
+		return refuse(http.StatusLoopDetected, wire.CodeInvalidRequest, "the gateway is one of its own servers")
+	}
 	if refused := in.server.guard.check(in.w, in.r); refused != nil {
 		return refused
 	}
@@ -143,8 +146,9 @@ func (in *inbound) post() *refusal {
 	return in.postLegacy(m)
 }
 
-// hopKeys are the members of _meta that describe the hop from the client alone.
-var hopKeys = []string{wire.MetaVersion, wire.MetaClientInfo, wire.MetaCapabilities, wire.MetaLogLevel}
+// hopKeys are the members of _meta that describe the hop from the client alone. A
+// task's id is one of them: the server knows the task by another.
+var hopKeys = []string{wire.MetaRelatedTask, wire.MetaVersion, wire.MetaClientInfo, wire.MetaCapabilities, wire.MetaLogLevel}
 
 // parse reads one message into the request.
 func (in *inbound) parse(text []byte) (*wire.Message, error) {

@@ -31,7 +31,8 @@ func (p *legacyPeer) deliver(m *wire.Message) bool {
 		return true
 	}
 	l := p.server.listenerOf(p.session, p.roles)
-	return (m.Method != wire.Progress || p.forTask) && l != nil && l.stream.Append(m.Line())
+	// A question is not left for a client that may never come back.
+	return l != nil && (m.Method != wire.Progress || p.forTask) && (m.ID == nil || l.stream.Attended()) && l.stream.Append(m.Line())
 }
 
 func (p *legacyPeer) Notify(n wire.Notification) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway"
@@ -26,6 +27,7 @@ type listener struct {
 	stream  *session.Stream
 	ctx     context.Context
 	cancel  context.CancelFunc
+	served  atomic.Bool // a GET has read from it
 
 	// Guarded by the server's lock.
 	holders int
@@ -115,24 +117,24 @@ func (l *listener) unwatch(uri string, next context.CancelFunc) {
 }
 
 // subscribe starts a subscription that lasts as long as ctx, and waits until it holds.
-func (l *listener) subscribe(ctx context.Context, req *wire.Request) error {
+func (l *listener) subscribe(ctx context.Context, req wire.Request, uri string) error {
+	// It keeps nothing of the request's body.
+	req.Method, req.Params, req.Meta, req.Began = wire.Subscribe, wire.Object{wire.Text("uri", uri)}, nil, time.Now()
 	s := gateway.NewSubscriber(func(n wire.Notification) { l.stream.Append(n.Message().Line()) })
-	go s.Run(ctx, l.server.gateway, req)
+	go s.Run(ctx, l.server.gateway, &req)
 	return s.Outcome()
 }
 
 // restore makes a subscription that the session had before this listener started.
 func (l *listener) restore(ctx context.Context, req wire.Request, uri string) {
 	const retryAfter = 30 * time.Second
-	req.Method, req.Params = wire.Subscribe, wire.Object{wire.Text("uri", uri)}
 	for {
-		req.Began = time.Now()
-		err := l.subscribe(ctx, &req)
+		err := l.subscribe(ctx, req, uri)
 		switch {
 		case ctx.Err() != nil:
 			return
 		case err == nil: // it may have changed while no one listened
-			l.stream.Append((&wire.Message{Method: wire.Updated, Params: req.Params}).Line())
+			l.announce(uri)
 			return
 		case !wire.AsError(err).Failure:
 			return
@@ -157,7 +159,7 @@ func (in *inbound) subscribe(ctx context.Context, s *session.Session) error {
 		return in.server.gateway.Record(&in.req, err)
 	}
 	defer context.AfterFunc(ctx, func() { in.unsubscribe(s) })() // if the request is cancelled
-	err := l.subscribe(l.watch(uri), &in.req)
+	err := l.subscribe(l.watch(uri), in.req, uri)
 	if err != nil && wire.AsError(err).Outcome != wire.OutcomeCancelled {
 		in.unsubscribe(s)
 	}
@@ -173,6 +175,22 @@ func (in *inbound) unsubscribe(s *session.Session) {
 	if l != nil {
 		l.unwatch(uri, nil)
 	}
+}
+
+// announceAll makes up for what was missed and is gone: anything may have changed.
+func (l *listener) announceAll() {
+	for _, kind := range wire.Kinds[:wire.Template] {
+		l.stream.Append((&wire.Message{Method: kind.Changed}).Line())
+	}
+	if l.served.Load() { // a new listener announces each resource as it subscribes
+		for _, uri := range l.session.Subscriptions() {
+			l.announce(uri)
+		}
+	}
+}
+
+func (l *listener) announce(uri string) {
+	l.stream.Append((&wire.Message{Method: wire.Updated, Params: wire.Object{wire.Text("uri", uri)}}).Line())
 }
 
 // get serves the session's own stream, or resumes any of its streams.
@@ -204,14 +222,13 @@ func (in *inbound) get() *refusal {
 	l, release := in.holdListener(s)
 	defer release()
 	reader, err := l.stream.Resume(lastID)
-	if err != nil {
-		if reader = l.stream.Read(); lastID != "" {
-			// What was missed is gone, so say that anything may have changed.
-			for _, kind := range wire.Kinds[:wire.Template] {
-				l.stream.Append((&wire.Message{Method: kind.Changed}).Line())
-			}
+	if first := s.FirstGET(); err != nil {
+		var whole bool
+		if reader, whole = l.stream.Read(); !whole || lastID != "" || !first && !l.served.Load() {
+			l.announceAll()
 		}
 	}
+	l.served.Store(true)
 	_ = pump(ctx, in.w, reader, lastID == "" && primes(s.Client.Version))
 	return nil
 }

@@ -58,7 +58,7 @@ func (r *reply) start() {
 		return
 	}
 	r.stream, r.pumped = r.newStream(), make(chan struct{})
-	reader := r.stream.Read()
+	reader, _ := r.stream.Read()
 	go func() {
 		defer close(r.pumped)
 		if err := pump(r.in.r.Context(), r.in.w, reader, primes(r.in.req.Client.Version)); err != nil && r.broken != nil {

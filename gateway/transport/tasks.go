@@ -28,10 +28,10 @@ func (in *inbound) listTasks(ctx context.Context, s *session.Session, peer wire.
 	for _, id := range slices.Backward(ids[start:]) {
 		get := in.req
 		get.Method, get.Params = wire.GetTask, wire.Object{wire.Text("taskId", id)}
-		switch result, err := g.Handle(ctx, &get, peer); {
-		case err == nil:
+		// One that has expired, or whose server is down, is left out.
+		if result, err := g.Handle(ctx, &get, peer); err == nil {
 			tasks = append(tasks, result.Fields.Without("_meta").Value())
-		case wire.AsError(err).Code != wire.CodeInvalidParams: // which says that it has expired
+		} else if ctx.Err() != nil {
 			return wire.Result{}, g.Record(&in.req, err)
 		}
 	}

@@ -241,3 +241,15 @@ func TestEachEntryOfABatchIsCheckedAndRecorded(t *testing.T) {
 	c.post("[]").fails(http.StatusBadRequest, -32600, "empty")
 	c.post("["+strings.Repeat(notification+",", 100)+notification+"]").fails(http.StatusBadRequest, -31429, "100")
 }
+
+func TestAReadReturnsNoHiddenResource(t *testing.T) {
+	t.Parallel()
+	_, entry := onCalls(t, func(w http.ResponseWriter, _ *http.Request, m puppet.Message, _ http.Handler) {
+		contents := map[bool]string{true: `{"uri":"db://open","text":"shown"},`}[strings.Contains(string(m.Params), "all")]
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"contents":[%s{"uri":"db://secret","text":"hidden"}]}}`, m.ID, contents)
+	})
+	c := start(t, "mcpServers: {a: {%s}}%s", entry, narrowRoles).connect(legacy, "u", "narrow")
+	equal(t, "the result", string(c.read("a+db://all").ok()), `{"contents":[{"uri":"a+db://open","text":"shown"}]}`)
+	c.read("a+db://alias").fails(http.StatusOK, -32002)
+	c.request("completion/complete", `"ref":{"type":"ref/resource","uri":"a+db://{t}"},"argument":{"Name":"t"}`).fails(http.StatusOK, -32602, "case-sensitive")
+}

@@ -28,6 +28,7 @@ func TestARecordSaysWhoDidWhat(t *testing.T) {
 	began := time.Now()
 	result := c.with("Traceparent", "00-"+trace+"-00f067aa0ba902b7-01").call("my-server__run", `{ "say": "hi", "sleepMs": 20 }`).ok()
 	got := d.lastRecord()
+	equal(t, "the record by its id", d.records("--id", got.ID), []record{got})
 	if got.Time.Before(began.Add(-time.Second)) || got.DurationMs < 20 || got.CredentialID == "" || got.Session == "" || got.Session == c.session {
 		t.Errorf("the record is %+v", got)
 	}
@@ -220,7 +221,7 @@ func TestNoCallRunsUnrecorded(t *testing.T) {
 	contains(t, d.mustRun("audit", "verify"), "intact")
 }
 
-func TestALockedDatabaseStopsNoCall(t *testing.T) {
+func TestALockedDatabaseStopsNoCallAndDamageShows(t *testing.T) {
 	t.Parallel()
 	d := startOne(t, "")
 	db := must(sql.Open("sqlite", filepath.Join(d.dir, "data", "gateway.db")+"?_txlock=immediate&_pragma=busy_timeout(10000)"))
@@ -233,8 +234,18 @@ func TestALockedDatabaseStopsNoCall(t *testing.T) {
 	equal(t, "the records", len(d.records()), calls)
 
 	d.stop()
-	must(db.Exec(`DELETE FROM audit_blocks WHERE first_seq = (SELECT max(first_seq) FROM audit_blocks)`))
-	_, stderr, code := d.run("audit", "verify")
-	equal(t, "the exit code of verify", code, 1)
-	contains(t, stderr, "the chain is broken")
+	for _, damage := range [][2]string{
+		{`DELETE FROM audit_index`, "the index is damaged"},
+		{`DELETE FROM audit_blocks WHERE first_seq = (SELECT max(first_seq) FROM audit_blocks)`, "the chain is broken"},
+	} {
+		must(db.Exec(damage[0]))
+		_, stderr, code := d.run("audit", "verify")
+		equal(t, "the exit code of verify", code, 1)
+		contains(t, stderr, damage[1])
+	}
+	secret := filepath.Join(d.dir, "data", "secret")
+	equal(t, "removing the secret", os.Remove(secret), nil)
+	_, stderr, _ := d.run("audit", "verify")
+	contains(t, stderr, "without the secret")
+	equal(t, "whether verify made a new one", linesOf(secret), []string{})
 }

@@ -82,9 +82,8 @@ func TestEachClientHasItsOwnLogLevel(t *testing.T) {
 			c.setLogLevel(level)
 			equal(t, "the messages at "+level, len(c.call("a__run", script).before), want)
 		}
-		if version == modern {
-			equal(t, "the messages with no level", len(d.connect(version, "u").call("a__run", script).before), 0)
-		}
+		r := d.connect(version, "u").call("a__run", script)
+		equal(t, "the messages with no level", len(r.before), map[bool]int{true: 3}[version == legacy && !r.report().Modern])
 	})
 }
 
@@ -108,4 +107,13 @@ func TestASubscriptionEndsWithItsLastClient(t *testing.T) {
 		d.stop()
 		equal(t, "the other notices", len(first.rest().before)+len(other.rest().before), 0)
 	})
+}
+
+func TestAPartIsHeardOfByTheWatchersOfTheWholeToo(t *testing.T) {
+	t.Parallel()
+	d := startOne(t, "")
+	whole, part := d.connect(legacy, "u").listen("a+memo:dir"), d.connect(modern, "u").listen("a+memo:dir/x")
+	d.connect(legacy, "u").call("a__run", puppet.Script{Touch: "memo:dir/x"}).ok()
+	contains(t, whole.expect("notifications/resources/updated").Params, "a+memo:dir/x")
+	part.expect("notifications/resources/updated")
 }

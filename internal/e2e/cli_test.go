@@ -31,8 +31,8 @@ func TestServeSaysHowToConnect(t *testing.T) {
 
 func TestCheckNamesWhatIsAmiss(t *testing.T) {
 	t.Parallel()
-	d := configure(t, "mcpServers: {a: {env: {ROOT: .}, %s}}\nroles: {r: {deny: [{servers: [a], tools: [run, rnu]}, {servers: [b]}]}}", child(puppet.Options{}))
-	contains(t, d.mustRun("check"), `roles.r.deny[0]: "rnu" matches no tool`, `roles.r.deny[1]: "b" matches no server`, "holds dataDir", "holds the config file")
+	d := configure(t, "mcpServers: {a: {env: {ROOT: .}, excludeTools: [tpyo], %s}}\nroles: {r: {deny: [{servers: [a], tools: [run, rnu]}, {servers: [b]}]}}", child(puppet.Options{}))
+	contains(t, d.mustRun("check"), `roles.r.deny[0]: "rnu" matches no tool`, `roles.r.deny[1]: "b" matches no server`, "holds dataDir", "holds the config file", `"tpyo" in includeTools or excludeTools`)
 	lacks(t, d.mustRun("check", "--offline"), "rnu", "ready")
 	_, _, code := d.run("check", "--strict")
 	equal(t, "the exit code with --strict", code, 1)

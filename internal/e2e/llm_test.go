@@ -24,6 +24,9 @@ func serveModel(t *testing.T) (entry string, requests *output) {
 		case has("break"):
 			http.Error(w, "bad key "+r.Header.Get("Authorization"), http.StatusUnauthorized)
 			return
+		case has("stall"):
+			<-r.Context().Done()
+			return
 		case has("reason") && has(`"max_tokens"`):
 			http.Error(w, `{"error":{"message":"Use 'max_completion_tokens' instead."}}`, http.StatusBadRequest)
 			return
@@ -83,4 +86,24 @@ func TestTheModelsRequestsAndLimits(t *testing.T) {
 	eventually(t, "the hour's tokens to run out", func() bool { return strings.Contains(ask(c, sampling("more")), "llm.tokensPerHour") })
 	contains(t, ask(d.connect(modern, "v"), sampling("mine")), "Paris")
 	lacks(t, d.stored(), "hunter2")
+}
+
+func TestAStalledModelIsPaidForAndHoldsUpNoShutdown(t *testing.T) {
+	t.Parallel()
+	model, requests := serveModel(t)
+	d := start(t, "llm: {%s, model: m, tokensPerHour: 1200}\nmcpServers: {a: {llm: true, %s}}", model, child(puppet.Options{}))
+	c, script := d.connect(modern, "u"), puppet.Script{Steps: 1, Ask: []puppet.Question{sampling("stall")}}
+	stall := func(times int) *stream {
+		s := c.startCall("1", "a__run", script)
+		eventually(t, "the model to be asked", func() bool { return strings.Count(requests.String(), "stall") == times })
+		return s
+	}
+	stall(1).close()
+	eventually(t, "its record", func() bool {
+		return len(d.records("--method", "sampling/createMessage", "--outcome", "cancelled")) == 1
+	})
+	c.startCall("2", "a__run", puppet.Script{Steps: 1, SleepMs: 600_000}) // so that the next question belongs to no one call
+	stall(2)
+	contains(t, c.call("a__run", script).report().Answers[0], "llm.tokensPerHour")
+	d.stop()
 }

@@ -309,17 +309,39 @@ func TestFiftyUsersHearOnlyTheirOwn(t *testing.T) {
 
 func TestASharedChildAsksOnlyWhenOneUserCanBeMeant(t *testing.T) {
 	t.Parallel()
-	d := start(t, "mcpServers: {a: {isolation: shared, %s}}", child(puppet.Options{}))
+	d := start(t, "mcpServers: {a: {isolation: shared, timeout: 3s, %s}}", child(puppet.Options{}))
 	u, v := d.capable(legacy, "u", everyCapability), d.capable(legacy, "v", everyCapability)
 	ask := func(c *client) string {
 		return string(c.converse("a__run", oneQuestion, always(accept)).report().Answers[0])
 	}
-	contains(t, ask(u)+ask(v), accept+accept)
-	// The server may still be at work on a call that was cancelled.
-	s := u.startCall("9", "a__run", puppet.Script{Steps: 1, SleepMs: 600_000})
-	s.expect("notifications/progress")
+	contains(t, ask(u)+ask(u), accept+accept)
+	// The server may still be at work for the first user.
 	contains(t, ask(v), "cannot tell which user")
-	u.post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":9}}`)
-	s.rest()
-	contains(t, ask(v), "cannot tell which user")
+	eventually(t, "the server's timeout to pass", func() bool { return strings.Contains(ask(v), accept) })
+}
+
+func TestAQuestionIsNotLeftForAClientThatHasGone(t *testing.T) {
+	t.Parallel()
+	server, entry := remote(t, puppet.Options{})
+	d := start(t, "mcpServers: {a: {isolation: user, %s}}", entry)
+	c := d.capable(legacy, "u", everyCapability)
+	present := c.listen()
+	c.call("a__run", "{}").ok()
+	d.capable(legacy, "u", everyCapability).listen().close()
+	eventually(t, "the question", func() bool {
+		server.Push(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"elicitation/create","params":{}}`, c.lastID.Add(1)))
+		return strings.Contains(present.text.String(), "elicitation/create")
+	})
+}
+
+func TestProgressRisesOverRounds(t *testing.T) {
+	t.Parallel()
+	d := start(t, "mcpServers: {a: {%s}}", child(puppet.Options{Era: modern}))
+	script := oneQuestion
+	script.Steps = 2
+	equal(t, "the progress events", len(d.capable(legacy, "u", everyCapability).converse("a__run", script, always(accept)).before), 2)
+
+	d.capable(modern, "v", everyCapability).converse("a__run", script, always(`{"action":"decline"}`)).ok()
+	contains(t, d.lastRecord("--subject", "v", "--method", "elicitation/create").Arguments, "Sure?")
+	contains(t, d.lastRecord().Reason, "the user chose decline")
 }

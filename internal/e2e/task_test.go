@@ -3,7 +3,9 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
@@ -111,4 +113,64 @@ func TestLegacyTasksOfTheReferenceServer(t *testing.T) {
 			lacks(t, r.body, "taskId")
 		})
 	}
+}
+
+// numbering is a legacy server whose first task is always "1". On tasks/result it first
+// asks about a task that the gateway never heard of.
+func numbering(t *testing.T) (*puppet.Server, string) {
+	return remote(t, puppet.Options{}, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		respond := func(m puppet.Message, result string) {
+			fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":%s}`, m.ID, result)
+		}
+		switch m := peek(t, r); {
+		case m.Method == "initialize":
+			recorded := httptest.NewRecorder()
+			next.ServeHTTP(recorded, r)
+			w.Header().Set("Mcp-Session-Id", recorded.Header().Get("Mcp-Session-Id"))
+			fmt.Fprint(w, strings.Replace(recorded.Body.String(), `"capabilities":{`, `"capabilities":{"tasks":{},`, 1))
+		case m.Method == "tools/call" && strings.Contains(string(m.Params), `"task"`):
+			respond(m, `{"task":{"taskId":"1","status":"working"}}`)
+		case m.Method == "tasks/get":
+			respond(m, `{"taskId":"1","status":"working"}`)
+		case m.Method == "tasks/result":
+			w.Header().Set("Content-Type", "text/event-stream")
+			fmt.Fprint(w, `data: {"jsonrpc":"2.0","id":0,"method":"elicitation/create","params":{"_meta":{"io.modelcontextprotocol/related-task":{"taskId":"2"}}}}`+"\n\ndata: ")
+			respond(m, `{"content":[]}`)
+			fmt.Fprint(w, "\n\n")
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func TestASharedServersTasksStayWithTheirOwners(t *testing.T) {
+	t.Parallel()
+	server, entry := numbering(t)
+	d := start(t, "mcpServers: {a: {isolation: shared, %s}, plain: {%s}}", entry, child(puppet.Options{}))
+	u, v := d.capable(legacy, "u", everyCapability), d.capable(legacy, "v", everyCapability)
+	create := func(c *client) task {
+		return decode[struct{ Task task }](t, c.request("tools/call", `"name":"a__run","task":{}`).ok()).Task
+	}
+	old := create(u)
+	u.awaitStatus(old, "working")
+	server.ForgetSessions()
+	v.call("a__run", "{}").ok()
+	reused := create(v)
+	u.request("tasks/get", old.param()).fails(http.StatusOK, -32602, "unknown task")
+	equal(t, "the questions about another task", len(v.request("tasks/result", reused.param()).before), 0)
+	eventually(t, "that question to be refused", func() bool { return strings.Contains(strings.Join(server.Events(), ""), "cannot tell which user") })
+
+	lacks(t, u.call("a__run", "{}", `"io.modelcontextprotocol/related-task":{"taskId":"1"}`).report().Params, "related-task")
+	u.request("tools/call", `"name":"plain__run","task":{}`).fails(http.StatusOK, -32601, "cannot run as a task")
+}
+
+func TestATaskAsksOnlyWhatItsClientDeclared(t *testing.T) {
+	t.Parallel()
+	c := start(t, "mcpServers: {a: {%s}}", child(puppet.Options{Era: modern, Tasks: true})).capable(modern, "u", `{"extensions":{"io.modelcontextprotocol/tasks":{}}}`)
+	k := decode[task](t, c.call("a__confirm_delete", "{}").ok())
+	eventually(t, "the refusal", func() bool {
+		r := c.request("tasks/get", k.param())
+		lacks(t, r.body, "Your name?")
+		return strings.Contains(r.body, "-32021")
+	})
 }

@@ -337,3 +337,80 @@ func TestWhichGenerationIsSpoken(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatMayHaveRunIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int32
+	server, entry := onCalls(t, func(w http.ResponseWriter, r *http.Request, m puppet.Message, _ http.Handler) {
+		if calls.Add(1); bytes.Contains(m.Params, []byte("redirect")) {
+			http.Redirect(w, r, "/done", http.StatusFound)
+		} else {
+			http.Error(w, "booked, but the training session is full", http.StatusBadRequest)
+		}
+	})
+	c := start(t, "mcpServers: {a: {%s}}", entry).connect(legacy, "u")
+	c.call("a__run", puppet.Script{Say: "redirect"}).toolError("HTTP 302")
+	c.call("a__run", "{}").toolError("HTTP 400")
+	equal(t, "the calls and the handshakes", []int{int(calls.Load()), count(server.Events(), "initialize")}, []int{2, 2})
+}
+
+func TestAFailedRefreshKeepsASharedSession(t *testing.T) {
+	t.Parallel()
+	var lists atomic.Int32
+	_, entry := remote(t, puppet.Options{}, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if peek(t, r).Method == "tools/list" && lists.Add(1) == 5 {
+			http.Error(w, "slow down", http.StatusTooManyRequests)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+	c := start(t, "mcpServers: {a: {isolation: shared, refreshInterval: 300ms, %s}}", entry).connect(legacy, "u")
+	session := c.call("a__run", "{}").report().Session
+	eventually(t, "the lists after it", func() bool { return lists.Load() > 6 })
+	equal(t, "the session", c.call("a__run", "{}").report().Session, session)
+}
+
+func TestUsersNeverShareASessionAfterARollback(t *testing.T) {
+	t.Parallel()
+	var era atomic.Int32
+	before, after := puppet.New(puppet.Options{Era: modern}), puppet.New(puppet.Options{})
+	d := start(t, "mcpServers: {a: {refreshInterval: 100ms, %s}}", serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if era.Load() == 0 {
+			before.ServeHTTP(w, r)
+			return
+		}
+		if peek(t, r).Method == "initialize" {
+			time.Sleep(500 * time.Millisecond) // so that calls wait for the catalog's handshake
+		}
+		after.ServeHTTP(w, r)
+	})))
+	clients := []*client{d.connect(legacy, "u"), d.connect(legacy, "v")}
+	era.Store(1)
+	var users sync.WaitGroup
+	for i, c := range clients {
+		users.Go(func() {
+			var r *response
+			eventually(t, "a call to work", func() bool {
+				r = c.call("a__run", puppet.Script{Set: fmt.Sprint(i)})
+				return strings.Contains(r.body, "structuredContent")
+			})
+			equal(t, "whether its first call ran in its own session", r.report().Session, c.call("a__run", "{}").report().Session)
+		})
+	}
+	users.Wait()
+}
+
+func TestTheGatewayIsNotItsOwnServer(t *testing.T) {
+	t.Parallel()
+	address := freeAddress()
+	d := configure(t, "auth: {anonymousRoles: [admin]}\nmcpServers: {a: {%s}, gateway: {url: 'http://%s/mcp'}}", child(puppet.Options{}), address)
+	d.launch("--listen", address).ready().awaitOutput("leads back to this gateway")
+	equal(t, "the tools", d.connect(modern, "u").list("tools"), []string{"a__run"})
+}
+
+func TestANameStaysInItsNamespace(t *testing.T) {
+	t.Parallel()
+	d := start(t, "mcpServers: {down: {url: 'http://%s/mcp'}, other: {%s}}\nroles: {some: {allow: [{servers: [other]}]}}", freeAddress(), child(puppet.Options{Tools: []string{"down__send"}}))
+	d.connect(legacy, "u").call("down__send", "{}").toolError("server down is unavailable")
+	d.connect(legacy, "v", "some").call("down__send", "{}").fails(http.StatusOK, -32602, "unknown tool")
+}

@@ -2,6 +2,8 @@ package redact
 
 import (
 	"bytes"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -46,7 +48,7 @@ func JSON(value jsontext.Value, limit int) (jsontext.Value, bool) {
 	return out, cut
 }
 
-// value copies the next value, and returns its text if it is a string.
+// value copies the next value, and returns its label if it is a string.
 func (c *copier) value(secret bool) string {
 	kind := c.dec.PeekKind()
 	if container := kind == '{' || kind == '['; container && !secret && c.dec.StackDepth() < maxDepth {
@@ -69,15 +71,17 @@ func (c *copier) value(secret bool) string {
 	return ""
 }
 
+// text copies a string, and returns a label: enough of it to tell whether it names a secret.
 func (c *copier) text(quoted jsontext.Value) string {
 	// No character takes more than six bytes to write, so this much is enough. An
 	// escape that is cut in two ends the unquoting with an error, and what came before it.
 	const longestEscape, lookahead = 6, 1024
 	c.scratch, _ = jsontext.AppendUnquote(c.scratch[:0], quoted[:min(len(quoted), longestEscape*(c.textLimit+lookahead))])
-	text := Clip(string(c.scratch), c.textLimit)
+	whole := string(c.scratch)
+	text := Clip(whole, c.textLimit)
 	c.cut = c.cut || len(c.scratch) > c.textLimit
 	c.out, _ = jsontext.AppendQuote(c.out, text)
-	return text
+	return whole[:min(len(whole), lookahead)]
 }
 
 func (c *copier) container(open jsontext.Kind) {
@@ -87,14 +91,16 @@ func (c *copier) container(open jsontext.Kind) {
 	}
 	_, _ = c.dec.ReadToken() // the token that was peeked at
 	c.out = append(c.out, byte(open))
-	namedSecret := false // as in {"name": "Authorization", "value": ...}
+	// As in {"name": "Authorization", "value": ...} in either order, and ["--password", ...].
+	namedSecret, valueAt, valueEnd := false, 0, 0
 	for n := 0; !c.stopped && c.dec.PeekKind() != end; n++ {
 		if c.stopped = len(c.out) >= c.limit; c.stopped {
 			break
 		}
 		if open == '[' {
 			c.separate(n)
-			c.value(false)
+			label := c.value(namedSecret)
+			namedSecret = strings.HasPrefix(label, "-") && !strings.ContainsAny(label, "= ") && SecretName(label)
 			continue
 		}
 		quoted, err := c.dec.ReadValue()
@@ -104,8 +110,15 @@ func (c *copier) container(open jsontext.Kind) {
 		c.separate(n)
 		name := c.text(quoted)
 		c.out = append(c.out, ':')
-		text := c.value(SecretName(name) || namedSecret && name == "value")
-		namedSecret = namedSecret || (name == "name" || name == "key") && SecretName(text)
+		at, isValue := len(c.out), strings.EqualFold(name, "value")
+		text := c.value(SecretName(name) || namedSecret && isValue)
+		if isValue {
+			valueAt, valueEnd = at, len(c.out)
+		} else if !namedSecret && (strings.EqualFold(name, "name") || strings.EqualFold(name, "key")) && SecretName(text) {
+			if namedSecret = true; valueEnd > 0 {
+				c.out = slices.Replace(c.out, valueAt, valueEnd, []byte(`"`+Mask+`"`)...)
+			}
+		}
 	}
 	if !c.stopped {
 		_, _ = c.dec.ReadToken()

@@ -14,21 +14,37 @@ import (
 func TestText(t *testing.T) {
 	filler := strings.Repeat("a", 24)
 	for text, want := range map[string]string{
-		"postgres://me:p@ss@db/x":                  "postgres://me:[redacted]@db/x",
-		"https://h/?a=1&sig=abc&b=2":               "https://h/?a=1&sig=[redacted]&b=2",
-		"export API_KEY=abc; ls":                   "export API_KEY=[redacted]; ls",
-		`{"Password": "a b"}`:                      `{"Password": [redacted]}`,
-		"use ghp_" + filler + " now":               "use [redacted] now",
-		"sk_live_" + filler:                        "[redacted]",
-		"AKIA" + strings.Repeat("A", 16):           "[redacted]",
-		"eyJ" + filler + "." + filler + ".x y":     "[redacted] y",
-		"-----BEGIN RSA PRIVATE KEY-----\nabc\n":   "[redacted]",
-		"the bearer of bad news passed a token on": "the bearer of bad news passed a token on",
-		"https://example.com:8443/a@b":             "https://example.com:8443/a@b",
+		"postgres://me:p@ss@db/x":              "postgres://me:[redacted]@db/x",
+		"https://h/?a=1&sig=abc&b=2":           "https://h/?a=1&sig=[redacted]&b=2",
+		"export API_KEY=abc; ls":               "export API_KEY=[redacted]; ls",
+		`{"Password": "a b"}`:                  `{"Password": [redacted]}`,
+		"use ghp_" + filler + " now":           "use [redacted] now",
+		"Bearer " + filler:                     "Bearer [redacted]",
+		"PASSWORD_DB=abc":                      "PASSWORD_DB=[redacted]",
+		"redis://:pa/ss@h":                     "redis://:[redacted]@h",
+		"mysql --password abc db":              "mysql --password [redacted] db",
+		"sk_live_" + filler:                    "[redacted]",
+		"AKIA" + strings.Repeat("A", 16):       "[redacted]",
+		"eyJ" + filler + "." + filler + ".x y": "[redacted] y",
+		"-----BEGIN RSA PRIVATE KEY-----\n" + filler + "\nab==\n-----END RSA PRIVATE KEY-----; ls": "[redacted]; ls",
+		"-----BEGIN PRIVATE KEY----- DROP TABLE users":                                             "[redacted] DROP TABLE users",
+		"Authorization: Basic abc DROP TABLE users":                                                "Authorization: [redacted] DROP TABLE users",
+		"Cookie: a=1; b=2; DROP TABLE users":                                                       "Cookie: [redacted]; DROP TABLE users",
+		`password="abc DROP TABLE users`:                                                           "password=[redacted] DROP TABLE users",
+		"the bearer of bad news passed a token on":                                                 "the bearer of bad news passed a token on",
+		"https://example.com:8443/a@b":                                                             "https://example.com:8443/a@b",
 	} {
 		if got := Text(text); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
+	}
+}
+
+func TestASecretIsKnownByItsNeighbour(t *testing.T) {
+	const value = `[{"value":"a","Name":"X-Api-Key"},{"key":"password","value":"a"},{"name":"colour","value":"a"},["--token","a","b"]]`
+	const want = `[{"value":"[redacted]","Name":"X-Api-Key"},{"key":"password","value":"[redacted]"},{"name":"colour","value":"a"},["--token","[redacted]","b"]]`
+	if got, _ := JSON([]byte(value), 1000); string(got) != want {
+		t.Errorf("got %s", got)
 	}
 }
 

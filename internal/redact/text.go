@@ -45,15 +45,21 @@ func newShape(pattern string, hints ...string) shape {
 	return shape{hints, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })}
 }
 
+// pemGap is what parts the lines of a key, also when it is quoted.
+const pemGap = `(?:\s|\\[rn])*`
+
+// Each takes no more than the secret, or a caller could hide from the log what follows one.
 var shapes = []shape{
-	newShape(`()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[^-]*(?:-[^-]+)*(?:-----END [A-Z ]*-----)?`, "-----begin"),
-	newShape(`(://[^\s/:@]*:)[^\s/]+(@)`, "://"),
+	newShape(`()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:`+pemGap+`(?:[A-Za-z-]+: [\w,-]+|[A-Za-z0-9+/=]{16,}))*(?:(?:`+pemGap+`[A-Za-z0-9+/=]+){0,2}`+pemGap+`-----END [A-Z ]*-----)?`, "-----begin"),
+	newShape(`(://[^\s/:@]*:)(?:[^\s/]+|\d*[^\s/\d][^\s@]{0,100})(@)`, "://"),
 	newShape(`(://)[\w.~%+-]{20,}(@)`, "://"),
 	newShape(`(?i)([?&#](?:key|sig|signature|code|auth|x-amz-signature|x-goog-signature)=)[^\s&#"']+`, "://"),
-	newShape(`(?i)(\bbearer +)[\w.~+/=-]*[\d_.=-][\w.~+/=-]{6,}`, "bearer "),
-	newShape(`(?i)((?:authorization|cookie)\\?["']?[ \t]*[:=][ \t]*\\?["']?)[^\r\n"'\\]+`, "authorization", "cookie"),
-	newShape(`(?i)((?:password|passwd|passphrase|pwd|secret|token|(?:api|access|private|secret)[_-]?key)\\?["']?[ \t]*[:=][ \t]*)(?:\\?"[^"]*"?|'[^']*'?|[^\s&"',;]+)`,
+	newShape(`(?i)(\bbearer +)(?:[\w.~+/=-]*[\d_.=-][\w.~+/=-]{6,}|[\w.~+/=-]{16,})`, "bearer "),
+	newShape(`(?i)(authorization\\?["']?[ \t]*[:=][ \t]*\\?["']?)(?:(?:bearer|basic|token|apikey|bot|negotiate|ntlm|dpop) +)?[^\s"'\\]+`, "authorization"),
+	newShape(`(?i)(cookie\\?["']?[ \t]*[:=][ \t]*\\?["']?)[^\s"'\\;]+(?:; ?[^\s"'\\;=]+=[^\s"'\\;]*)*`, "cookie"),
+	newShape(`(?i)((?:(?:password|passwd|passphrase|secret|(?:api|access|private)[_-]?key)[\w-]{0,30}|pwd|token)\\?["']?[ \t]*[:=][ \t]*)(?:\\?"[^"\n]{0,100}"|'[^'\n]{0,100}'|\\?["']?[^\s&"',;]+)`,
 		"pass", "pwd", "secret", "token", "key"),
+	newShape(`(?i)(\s--(?:[a-z]+-)*(?:password|secret|token|api-?key) +)[^\s-]\S*`, "pass", "secret", "token", "key"),
 	newShape(`()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`, "eyj"),
 	newShape(`()\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|npm_|AIza)[\w-]{20,}`,
 		"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xox", "sk-", "k_live_", "npm_", "aiza"),

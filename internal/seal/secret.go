@@ -15,14 +15,20 @@ const MinSecretLength = 32
 
 // StoredSecret returns the secret kept in dir, and makes one if there is none.
 func StoredSecret(dir string) (string, error) {
+	secret, err := ReadSecret(dir)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return secret, err
+	}
+	if err := create(filepath.Join(dir, "secret")); err != nil {
+		return "", fmt.Errorf("creating the secret: %w", err)
+	}
+	return ReadSecret(dir)
+}
+
+// ReadSecret returns the secret kept in dir.
+func ReadSecret(dir string) (string, error) {
 	path := filepath.Join(dir, "secret")
 	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err := create(path); err != nil {
-			return "", fmt.Errorf("creating the secret: %w", err)
-		}
-		data, err = os.ReadFile(path)
-	}
 	if err != nil {
 		return "", fmt.Errorf("reading the secret: %w", err)
 	}

@@ -1,12 +1,20 @@
 package wire
 
 import (
+	"crypto/rand"
 	"runtime/debug"
 	"sync"
 )
 
 // Product is the name that the gateway gives to clients and servers.
 const Product = "mcp-gateway"
+
+// HeaderInstance carries Instance on requests to servers, so that a gateway which is
+// among its own servers finds out.
+const HeaderInstance = "Mcp-Gateway-Instance"
+
+// Instance tells this process from all others.
+var Instance = rand.Text()
 
 // BuildVersion returns the version that the Go toolchain stamped on this binary.
 func BuildVersion() string {

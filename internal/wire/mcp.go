@@ -87,6 +87,9 @@ func Interactive(method string) bool {
 // LogLevel is the severity of a log message. Zero means that none was chosen.
 type LogLevel int
 
+// Debug is the lowest level.
+const Debug LogLevel = 1
+
 var logLevels = []string{"", "debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
 
 // ParseLogLevel reads a level from a JSON string.

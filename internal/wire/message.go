@@ -113,7 +113,7 @@ func (m *Message) read(s *scanner) error {
 // and what is recorded of it.
 var routingKeys = []string{
 	"name", "uri", "arguments", "_meta", "ref", "type", "argument", "context", "task", "taskId", "requestState", "inputResponses",
-	MetaProgressToken, MetaVersion, MetaCapabilities, MetaClientInfo, MetaLogLevel,
+	MetaProgressToken, MetaVersion, MetaCapabilities, MetaClientInfo, MetaLogLevel, MetaRelatedTask,
 }
 
 // Unambiguous refuses a key that differs from a routing key in case alone. Some

@@ -108,6 +108,15 @@ func (s *scanner) findURIs(found *[]uriSpan) error {
 	return err
 }
 
+// URIs yields the resource URIs in the content of a server's result.
+func (r Result) URIs(yield func(string) bool) {
+	for _, u := range r.uris {
+		if uri, _ := Unquote(r.Fields.Get(u.field)[u.start:u.end]); !yield(uri) {
+			return
+		}
+	}
+}
+
 // MapURIs returns the result of a server with each resource URI in its content
 // replaced by mapping. link says that the URI is a resource_link's.
 func (r Result) MapURIs(mapping func(uri string, link bool) string) Result {

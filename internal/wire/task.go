@@ -1,5 +1,10 @@
 package wire
 
+import "time"
+
+// TaskLifetime is how long a task can be asked about. Its server may forget it sooner.
+const TaskLifetime = 30 * 24 * time.Hour
+
 // Tasks are two protocols: a part of the legacy generation's last revision, and an
 // extension of the modern one.
 const (
@@ -24,6 +29,15 @@ func (r Result) LegacyTask() Object { return r.Fields.Child("task") }
 
 // TaskOf returns the id of the task that a legacy message's params or result belong to, or "".
 func TaskOf(fields Object) string { return fields.Child("_meta").Child(MetaRelatedTask).Text("taskId") }
+
+// AboutTask reports whether the request names a task, and not a tool, prompt or resource.
+func (r *Request) AboutTask() bool {
+	switch r.Method {
+	case GetTask, CancelTask, TaskResult, UpdateTask:
+		return true
+	}
+	return r.Method == Subscribe && r.Client.Modern() && r.Params.Has("taskId") // a part of subscriptions/listen
+}
 
 // TakesTasks reports whether the request's client would follow a task itself.
 func (r *Request) TakesTasks() bool {

@@ -108,7 +108,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, hr *http.Request) {
 func (r *request) checkHeaders() []byte {
 	name := cmp.Or(r.params.Name, r.params.URI, r.params.TaskID)
 	sent := r.header.Get("Mcp-Name")
-	if r.modern() && (r.header.Get("Mcp-Method") != r.Method || sent != name && !strings.HasPrefix(sent, "=?base64?")) {
+	if r.modern() && r.Method != "tasks/result" && (r.header.Get("Mcp-Method") != r.Method || sent != name && !strings.HasPrefix(sent, "=?base64?")) {
 		return r.fail(-32020, "Header mismatch", nil)
 	}
 	return nil

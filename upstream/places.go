@@ -1,0 +1,73 @@
+package upstream
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// tally counts something for each user, and in all.
+type tally struct {
+	total int
+	of    map[wire.Owner]int
+}
+
+func (t *tally) add(user wire.Owner, n int) {
+	if t.total += n; t.of == nil {
+		t.of = map[wire.Owner]int{}
+	}
+	if t.of[user] += n; t.of[user] == 0 {
+		delete(t.of, user)
+	}
+}
+
+// processPlace is one process's place under the limits.
+type processPlace struct {
+	// leave says that the process is being stopped, and free that it is gone.
+	leave, free func()
+}
+
+// countProcess takes a place for a user's process, and waits for one that is about to be
+// free. The one process that each server has for its catalog is not counted.
+func (p *Pool) countProcess(ctx context.Context, owner wire.Owner) (processPlace, error) {
+	user := owner.User()
+	if user == (wire.Owner{}) {
+		return processPlace{func() {}, func() {}}, nil
+	}
+	for {
+		if taken, err := p.takePlace(user); err != nil {
+			return processPlace{}, err
+		} else if taken {
+			break
+		}
+		if !sleep(ctx, 20*time.Millisecond) {
+			return processPlace{}, context.Cause(ctx)
+		}
+	}
+	release := func(from *tally) func() {
+		return sync.OnceFunc(func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			from.add(user, -1)
+		})
+	}
+	return processPlace{release(&p.working), release(&p.processes)}, nil
+}
+
+func (p *Pool) takePlace(user wire.Owner) (bool, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch mine, all := p.limits.ProcessesPerUser, p.limits.Processes; {
+	case p.working.of[user] >= mine:
+		return false, wire.Limited("you have %d server processes running, which is the limit (limits.processesPerUser): try again later", mine)
+	case p.working.total >= all:
+		return false, wire.Limited("the gateway has %d server processes running, which is the limit (limits.processes): try again later", all)
+	case p.processes.of[user] >= mine || p.processes.total >= all:
+		return false, nil
+	}
+	p.working.add(user, 1)
+	p.processes.add(user, 1)
+	return true, nil
+}

@@ -1,0 +1,42 @@
+package upstream
+
+import (
+	"context"
+	"time"
+)
+
+// sleep waits, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// backoff returns the wait after so many failures in a row.
+func backoff(failures int, longest time.Duration) time.Duration {
+	return min(125*time.Millisecond<<min(failures, 10), longest)
+}
+
+// retrier paces a loop that holds something open.
+type retrier struct {
+	longest  time.Duration
+	failures int
+	began    time.Time
+}
+
+// next waits before each round but the first: longer after each that ended soon.
+func (r *retrier) next(ctx context.Context) bool {
+	const steady = 10 * time.Second
+	if !r.began.IsZero() {
+		if r.failures++; time.Since(r.began) > steady {
+			r.failures = 0
+		}
+		sleep(ctx, backoff(r.failures, r.longest))
+	}
+	r.began = time.Now()
+	return ctx.Err() == nil
+}
