@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"slices"
 	"time"
 )
 
@@ -79,13 +78,22 @@ type indexRow struct {
 	postings []byte
 }
 
-// packRows turns postings of one journal into rows.
+// packRows turns postings of one journal into rows. Inside a row their order does not
+// matter, and they come nearly in order, so they are not sorted.
 func packRows(postings []posting) (rows []indexRow) {
-	slices.SortFunc(postings, func(a, b posting) int { return comparePostings(b, a) })
 	for len(postings) > 0 {
-		row, previous, n := indexRow{newest: postings[0]}, postings[0], 0
-		for ; n < min(len(postings), maxRowPostings) && row.newest.time-postings[n].time <= maxRowSpan; n++ {
+		newest, oldest, n := postings[0], postings[0].time, 1
+		for ; n < min(len(postings), maxRowPostings); n++ {
 			p := postings[n]
+			if max(newest.time, p.time)-min(oldest, p.time) > maxRowSpan {
+				break
+			}
+			if oldest = min(oldest, p.time); p.time > newest.time {
+				newest = p
+			}
+		}
+		row, previous := indexRow{newest, make([]byte, 0, 4*n)}, newest
+		for _, p := range postings[:n] {
 			row.postings = binary.AppendVarint(row.postings, previous.time-p.time)
 			row.postings = binary.AppendVarint(row.postings, previous.Seq-p.Seq)
 			row.postings = binary.AppendVarint(row.postings, max(p.end-p.Seq, -1))

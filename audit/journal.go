@@ -1,14 +1,11 @@
 package audit
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
-
-	"github.com/go-json-experiment/json"
 )
 
 // segmentSize is when a journal moves on to a new file, so that a shipped one can be deleted.
@@ -44,15 +41,15 @@ type journal struct {
 // These bound the memory that fresh entries take while the database is away.
 const maxFresh, largestFresh = 1 << 15, 2 << 10
 
-var encodeBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+var encodeBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // append writes one entry with one plain write, and returns its number. The entry
 // then survives the death of this process, and after sync the machine's.
 func (j *journal) append(c *content) (int64, error) {
-	object := encodeBuffers.Get().(*bytes.Buffer)
+	object := encodeBuffers.Get().(*[]byte)
 	defer encodeBuffers.Put(object)
-	object.Reset()
-	if err := json.MarshalWrite(object, c, entryOptions); err != nil {
+	var err error
+	if *object, err = c.appendTo((*object)[:0]); err != nil {
 		return 0, err
 	}
 
@@ -67,7 +64,7 @@ func (j *journal) append(c *content) (int64, error) {
 		}
 	}
 	var next head
-	j.line, next = j.signer.line(j.line, j.head, object.Bytes())
+	j.line, next = j.signer.line(j.line, j.head, *object)
 	n, err := j.file.Write(j.line)
 	if j.size += n; j.size >= segmentSize || err != nil && j.size > 0 {
 		// Readers ignore part of a line at the end of a segment, so none may follow it.

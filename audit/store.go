@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -85,7 +84,7 @@ type batchWriter struct {
 func (w *batchWriter) exec(ctx context.Context, query string, args ...any) (err error) {
 	statement := w.statements[query]
 	if statement == nil {
-		if statement, err = w.tx.PrepareContext(ctx, query); err != nil { //nolint:sqlclosecheck // see statements
+		if statement, err = w.tx.PrepareContext(ctx, query); err != nil {
 			return err
 		}
 		w.statements[query] = statement
@@ -156,7 +155,7 @@ func (w *batchWriter) insertPostings(ctx context.Context) error {
 	var postings []posting
 	for t, list := range w.lists {
 		postings = postings[:0]
-		for _, place := range slices.Backward(*list) { // which is nearly the order of a row
+		for _, place := range *list {
 			postings = append(postings, w.postings[place])
 		}
 		if err := w.insertRows(ctx, t.key(), postings); err != nil {

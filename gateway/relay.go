@@ -23,12 +23,12 @@ func (r *relay) Notify(n wire.Notification) {
 		}
 	case wire.Updated:
 		// It may name a part of what was subscribed to, and that part may be hidden.
-		uri := n.Params.Text("uri")
-		if uri == x.route.Name {
+		switch uri := n.Params.Text("uri"); {
+		case uri == x.route.Name:
 			n.Params = n.Params.With("uri", x.req.Params.Get("uri"))
-		} else if x.decide(uri).Allowed {
+		case x.decide(uri).Allowed:
 			n.Params = n.Params.With("uri", wire.Quote(x.g.catalog.URI(x.route.Server, uri)))
-		} else {
+		default:
 			return
 		}
 	case wire.TaskStatus, wire.TaskChanged:

@@ -204,7 +204,8 @@ func (c *child) roundTrip(ctx context.Context, call *call) (*wire.Message, error
 }
 
 func (c *child) awaitReader(ctx context.Context) {
-	for sleep(ctx, 50*time.Millisecond) && unread(c.process.stdin) > 0 {
+	for waiting := true; waiting; {
+		waiting = sleep(ctx, 50*time.Millisecond) && unread(c.process.stdin) > 0
 	}
 }
 

@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/idna"
+
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -34,6 +36,9 @@ type endpoint struct {
 
 func newEndpoint(c *config.Server) *endpoint {
 	target, _ := url.Parse(c.URL) // the config is checked
+	if host, err := idna.ToASCII(target.Host); err == nil {
+		target.Host = host
+	}
 	base := &http.Request{Header: http.Header{"User-Agent": {wire.Product + "/" + wire.BuildVersion()}, wire.HeaderInstance: {wire.Instance}}}
 	if password, _ := target.User.Password(); target.User != nil {
 		base.SetBasicAuth(target.User.Username(), password)
@@ -101,7 +106,7 @@ func (e *endpoint) do(ctx context.Context, method string, target *url.URL, heade
 		if status := resp.StatusCode; status != http.StatusTemporaryRedirect && status != http.StatusPermanentRedirect && (status/100 != 3 || !harmless) {
 			return resp, decompress(resp)
 		}
-		if target, err = resp.Location(); err != nil {
+		if target, _ = resp.Location(); target == nil {
 			return resp, nil
 		}
 		drain(resp.Body)

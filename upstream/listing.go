@@ -68,7 +68,8 @@ func (p *Pool) Settle(ctx context.Context, owner wire.Owner) {
 		}
 		return false
 	}
-	for waiting() && sleep(ctx, 5*time.Millisecond) {
+	for waiting() && ctx.Err() == nil {
+		sleep(ctx, 5*time.Millisecond)
 	}
 }
 

@@ -127,7 +127,8 @@ func writeBody(w http.ResponseWriter, status int, parts [][]byte) {
 	header := w.Header()
 	header["Content-Type"], header["Content-Length"] = contentJSON, []string{strconv.Itoa(size)}
 	w.WriteHeader(status)
-	out := deadlineWriter{w: w}
+	// What fits in the server's own buffer cannot block here.
+	out := deadlineWriter{w: w, allowed: 2 << 10}
 	for _, part := range parts {
 		out.write(part)
 	}

@@ -83,13 +83,12 @@ func pump(ctx context.Context, w http.ResponseWriter, reader *session.Reader, pr
 			return abort(w, err)
 		}
 		for i, data := range batch {
-			b := append(head, "event: message\n"...)
-			if reader.Resumable() {
-				b = append(reader.AppendID(append(b, "id: "...), i+1), '\n')
+			if head = append(head[:0], "event: message\n"...); reader.Resumable() {
+				head = append(reader.AppendID(append(head, "id: "...), i+1), '\n')
 			}
-			out.write(append(b, "data: "...))
+			out.write(append(head, "data: "...))
 			out.write(data)
-			out.write(append(head, "\n\n"...))
+			out.write(append(head[:0], "\n\n"...))
 		}
 		if !last { // the end of the response flushes the last, in one write with itself
 			out.flush()

@@ -105,12 +105,12 @@ func (p *process) cpu() (time.Duration, error) {
 	const tick = 10 * time.Millisecond
 	_, rest, _ := strings.Cut(p.proc("stat"), ") ")
 	fields := strings.Fields(rest)
-	var user, system time.Duration
+	var user, system int
 	if len(fields) < 13 {
 		return 0, fmt.Errorf("cannot read /proc/%d/stat", p.cmd.Process.Pid)
 	}
 	_, err := fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	return (user + system) * tick, err
+	return time.Duration(user+system) * tick, err
 }
 
 // settledCPU first waits out the work that the gateway puts off: it ships its audit journal every second.

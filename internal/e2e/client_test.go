@@ -155,7 +155,7 @@ type stream struct {
 func (c *client) begin(verb, body string) *stream {
 	c.t.Helper()
 	ctx, cancel := context.WithCancel(c.t.Context())
-	resp, err := httpClient.Do(c.newRequest(ctx, verb, body)) //nolint:bodyclose // the goroutine does
+	resp, err := httpClient.Do(c.newRequest(ctx, verb, body))
 	if err != nil {
 		cancel()
 		c.t.Fatal(err)

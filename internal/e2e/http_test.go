@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bufio"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -12,9 +11,9 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
 
-func startOne(t testing.TB, settings string, args ...any) *daemon {
+func startOne(t testing.TB, settings string) *daemon {
 	t.Helper()
-	return start(t, "mcpServers: {a: {%s}}\n%s", child(puppet.Options{}), fmt.Sprintf(settings, args...))
+	return start(t, "mcpServers: {a: {%s}}\n%s", child(puppet.Options{}), settings)
 }
 
 func TestAnswersComeInAFormThatTheClientAccepts(t *testing.T) {

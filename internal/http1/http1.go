@@ -4,8 +4,8 @@
 // It differs from [http.Transport] in two ways. It writes and reads on the caller's
 // goroutine, where the other hands each request to two more. And it asks the kernel
 // whether an idle connection is still open just before using it, so a request is
-// not lost to a connection that the server had closed. net/http still does all the
-// formatting and parsing.
+// not lost to a connection that the server had closed. net/http still parses
+// the responses.
 package http1
 
 import (
@@ -13,13 +13,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 const (
@@ -59,7 +63,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	unwatch := context.AfterFunc(req.Context(), c.shut)
 	// A server may refuse a request before it has read it all, and its answer says why.
-	unwritten := cmp.Or(req.Write(c.writer), c.writer.Flush())
+	unwritten := c.write(req)
 	c.limited.N = maxHeaderSize
 	resp, err := http.ReadResponse(c.reader, req)
 	for err == nil && resp.StatusCode < http.StatusOK {
@@ -73,6 +77,32 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.limited.N = 1<<63 - 1
 	resp.Body = &body{source: resp.Body, transport: t, conn: c, unwatch: unwatch, reusable: !resp.Close && unwritten == nil}
 	return resp, nil
+}
+
+// write sends a request whose body, if it has one, is of a known length.
+func (c *conn) write(req *http.Request) error {
+	b := c.writer.AvailableBuffer()
+	for _, part := range [...]string{req.Method, " ", req.URL.RequestURI(), " HTTP/1.1\r\nHost: ", cmp.Or(req.Host, req.URL.Host), "\r\n"} {
+		b = append(b, part...)
+	}
+	for name, values := range req.Header {
+		for _, value := range values {
+			if !httpguts.ValidHeaderFieldValue(value) {
+				c.shut()
+				return fmt.Errorf("the header %s cannot hold its value", name)
+			} else if name != "Host" {
+				b = append(append(append(append(b, name...), ": "...), value...), "\r\n"...)
+			}
+		}
+	}
+	if req.Body != nil {
+		b = append(strconv.AppendInt(append(b, "Content-Length: "...), req.ContentLength, 10), "\r\n"...)
+	}
+	// A bufio.Writer keeps its first error for Flush.
+	if _, _ = c.writer.Write(append(b, "\r\n"...)); req.Body != nil {
+		_, _ = io.Copy(c.writer, req.Body)
+	}
+	return c.writer.Flush()
 }
 
 func (t *Transport) get(ctx context.Context) (*conn, error) {

@@ -79,7 +79,7 @@ func (c *copier) text(quoted jsontext.Value) string {
 	c.scratch, _ = jsontext.AppendUnquote(c.scratch[:0], quoted[:min(len(quoted), longestEscape*(c.textLimit+lookahead))])
 	whole := string(c.scratch)
 	text := Clip(whole, c.textLimit)
-	c.cut = c.cut || len(c.scratch) > c.textLimit
+	c.cut = c.cut || len(whole) > c.textLimit || text != whole && strings.HasSuffix(text, "…") // masking can lengthen it
 	c.out, _ = jsontext.AppendQuote(c.out, text)
 	return whole[:min(len(whole), lookahead)]
 }

@@ -53,7 +53,7 @@ func (m *Message) open(b []byte) ([]byte, Object) {
 	}
 	switch {
 	case m.Method != "":
-		if b = appendQuote(append(b, `,"method":`...), m.Method); m.Params == nil {
+		if b = AppendQuote(append(b, `,"method":`...), m.Method); m.Params == nil {
 			return b, nil
 		}
 		return append(b, `,"params":`...), m.Params

@@ -110,7 +110,7 @@ func appendName(b []byte, index int, name string) []byte {
 	if index > 0 {
 		b = append(b, ',')
 	}
-	return append(appendQuote(b, name), ':')
+	return append(AppendQuote(b, name), ':')
 }
 
 // size is the length of the object as JSON, unless a name needs escapes.
@@ -123,9 +123,10 @@ func (o Object) size() int {
 }
 
 // Quote returns text as a JSON string. Invalid UTF-8 becomes U+FFFD.
-func Quote(text string) Value { return appendQuote(make([]byte, 0, len(text)+2), text) }
+func Quote(text string) Value { return AppendQuote(make([]byte, 0, len(text)+2), text) }
 
-func appendQuote(b []byte, text string) []byte {
+// AppendQuote appends what Quote returns.
+func AppendQuote(b []byte, text string) []byte {
 	b, _ = jsontext.AppendQuote(b, text) // fails only to report the replacement
 	return b
 }

@@ -128,7 +128,7 @@ func (r Result) MapURIs(mapping func(uri string, link bool) string) Result {
 			u := spans[0]
 			if uri, ok := Unquote(old[u.start:u.end]); ok {
 				if shown := mapping(uri, u.link); shown != uri {
-					mapped, done = appendQuote(append(mapped, old[done:u.start]...), shown), u.end
+					mapped, done = AppendQuote(append(mapped, old[done:u.start]...), shown), u.end
 				}
 			}
 		}
