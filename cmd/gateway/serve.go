@@ -49,7 +49,7 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// The live heap is a few MB, and would be collected many times a second. This is
 	// never touched, so it takes no memory, and only moves the collector's target.
-	defer runtime.KeepAlive(make([]byte, 20<<20))
+	defer runtime.KeepAlive(make([]byte, 12<<20))
 
 	c, secret, err := s.loadWithSecret()
 	if err != nil {
