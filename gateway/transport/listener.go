@@ -215,7 +215,7 @@ func (in *inbound) get() *refusal {
 		in.req.Method = http.MethodGet
 		_ = in.server.gateway.Record(&in.req, nil)
 		// A call's stream has an end, and a drain waits for it.
-		_ = pump(in.r.Context(), in.w, reader, false)
+		pump(in.r.Context(), in.w, reader, false)
 		return nil
 	}
 
@@ -229,6 +229,6 @@ func (in *inbound) get() *refusal {
 		}
 	}
 	l.served.Store(true)
-	_ = pump(ctx, in.w, reader, lastID == "" && primes(s.Client.Version))
+	pump(ctx, in.w, reader, lastID == "" && primes(s.Client.Version))
 	return nil
 }

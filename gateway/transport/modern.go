@@ -30,12 +30,9 @@ func (in *inbound) postModern(m *wire.Message) *refusal {
 	if refused := in.checkModern(m); refused != nil {
 		return refused
 	}
-	ctx, broken := context.WithCancelCause(in.r.Context())
-	defer broken(nil)
-	peer := &modernPeer{level: in.req.LogLevel}
+	ctx, peer := in.r.Context(), &modernPeer{level: in.req.LogLevel} // a closed or broken stream cancels the call
 	out := &peer.reply
 	out.init(in, modernPatience, func() *session.Stream { return session.NewStream(in.server.limits) })
-	out.broken = broken
 	if m.Method == wire.Listen {
 		if !out.events {
 			out.stopTimer()

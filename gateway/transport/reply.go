@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"context"
 	"net/http"
 	"strconv"
 	"sync"
@@ -18,7 +17,6 @@ type reply struct {
 	in           *inbound
 	json, events bool // what the client accepts
 	newStream    func() *session.Stream
-	broken       context.CancelCauseFunc // if set, is called when the stream breaks
 	timer        *time.Timer
 
 	mu       sync.Mutex
@@ -61,9 +59,7 @@ func (r *reply) start() {
 	reader, _ := r.stream.Read()
 	go func() {
 		defer close(r.pumped)
-		if err := pump(r.in.r.Context(), r.in.w, reader, primes(r.in.req.Client.Version)); err != nil && r.broken != nil {
-			r.broken(wire.Cancellation("the client closed its stream, or stopped reading it"))
-		}
+		pump(r.in.r.Context(), r.in.w, reader, primes(r.in.req.Client.Version))
 	}()
 }
 

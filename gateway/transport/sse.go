@@ -59,7 +59,7 @@ var streamHeaders = http.Header{
 }
 
 // pump writes a stream as server-sent events, until it or ctx ends or the client fails.
-func pump(ctx context.Context, w http.ResponseWriter, reader *session.Reader, prime bool) error {
+func pump(ctx context.Context, w http.ResponseWriter, reader *session.Reader, prime bool) {
 	defer reader.Close()
 	for name, values := range streamHeaders {
 		w.Header()[name] = values
@@ -78,9 +78,10 @@ func pump(ctx context.Context, w http.ResponseWriter, reader *session.Reader, pr
 		var last bool
 		var err error
 		if batch, last, err = reader.Next(batch[:0]); errors.Is(err, session.ErrReplaced) {
-			return err
+			return
 		} else if err != nil {
-			return abort(w, err)
+			abort(w)
+			return
 		}
 		for i, data := range batch {
 			if head = append(head[:0], "event: message\n"...); reader.Resumable() {
@@ -94,15 +95,16 @@ func pump(ctx context.Context, w http.ResponseWriter, reader *session.Reader, pr
 			out.flush()
 		}
 		if out.err != nil {
-			return abort(w, out.err)
+			abort(w)
+			return
 		}
 		reader.Confirm(len(batch))
 		if clear(batch); last {
-			return nil
+			return
 		}
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return
 		case <-reader.Ready():
 		case <-idle.C:
 			out.write([]byte(": keep-alive\n\n"))
@@ -112,11 +114,13 @@ func pump(ctx context.Context, w http.ResponseWriter, reader *session.Reader, pr
 }
 
 // abort closes the connection at once, so that a broken stream cannot look complete.
-func abort(w http.ResponseWriter, cause error) error {
+func abort(w http.ResponseWriter) {
+	// A write that fails makes net/http end the request's context.
 	controller := http.NewResponseController(w)
-	_ = controller.SetWriteDeadline(time.Unix(1, 0)) // resets an HTTP/2 stream, which cannot be hijacked
+	_ = controller.SetWriteDeadline(time.Unix(1, 0))
+	_, _ = w.Write([]byte(":"))
+	_ = controller.Flush()
 	if conn, _, err := controller.Hijack(); err == nil {
 		_ = conn.Close()
 	}
-	return cause
 }

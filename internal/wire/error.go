@@ -129,7 +129,7 @@ func AsError(err error) *Error {
 		return e
 	}
 	if errors.Is(err, context.Canceled) {
-		return Cancellation("the client closed its connection")
+		return Cancellation("the client closed its connection, or stopped reading it")
 	}
 	return Errorf(CodeInternal, "internal error").Because(OutcomeError, err.Error())
 }

@@ -82,7 +82,13 @@ func (o Object) Without(names ...string) Object {
 	if !slices.ContainsFunc(o, named) {
 		return o
 	}
-	return slices.DeleteFunc(slices.Clone(o), named)
+	rest := Object{} // which costs nothing if all are left out
+	for i, m := range o {
+		if !named(m) {
+			rest = append(slices.Grow(rest, len(o)-i), m)
+		}
+	}
+	return rest
 }
 
 // Edit returns the object with a member that is an object changed by edit. An

@@ -67,7 +67,10 @@ func (s *scanner) span(read func() error) (Value, error) {
 		return nil, err
 	}
 	end := s.offset()
-	return bytes.TrimLeft(s.text[start:end:end], " \t\r\n:,"), nil
+	for c := s.text[start]; c <= ' ' || c == ':' || c == ','; c = s.text[start] { // what came before the value
+		start++
+	}
+	return s.text[start:end:end], nil
 }
 
 // value reads the next value whole.
@@ -161,6 +164,8 @@ func memberName(quoted Value) string {
 func ParseObject(v Value) (o Object, err error) {
 	if len(v) == 0 {
 		return nil, nil
+	} else if string(v) == "{}" {
+		return Object{}, nil
 	}
 	err = scan(v, 0, true, func(s *scanner) error {
 		o, err = s.object()
