@@ -137,9 +137,8 @@ func TestProcessesAreCappedAndClosedWhenIdle(t *testing.T) {
 
 	equal(t, "the status of DELETE", clients[0].begin(http.MethodDelete, "").rest().status, http.StatusOK)
 	busy[0].rest().fails(http.StatusOK, -31499, "session has ended")
-	var pid int
 	eventually(t, "its place to be free", func() bool { return !strings.Contains(third.call("a__run", "{}").body, "isError") })
-	pid = third.call("a__run", "{}").report().PID
+	pid := third.call("a__run", "{}").report().PID
 	eventually(t, "the idle process to end", func() bool { return !alive(pid) })
 	third.call("a__run", "{}").ok()
 }

@@ -64,7 +64,13 @@ func configure(t testing.TB, format string, args ...any) *daemon {
 // start runs a gateway, and returns once it is ready.
 func start(t testing.TB, format string, args ...any) *daemon {
 	t.Helper()
-	return configure(t, format, args...).launch().ready()
+	d := configure(t, format, args...).launch().ready()
+	// Readiness does not wait for ever, and a busy machine may need longer.
+	d.awaitOutput("TEMPLATES")
+	for _, row := range starting.FindAllStringSubmatch(d.output.String(), -1) {
+		d.awaitOutput("server=" + row[1] + " ")
+	}
+	return d
 }
 
 func (d *daemon) write(name, text string) {
@@ -80,7 +86,10 @@ func (d *daemon) command(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-var listening = regexp.MustCompile(`is listening at (\S+)/mcp`)
+var (
+	listening = regexp.MustCompile(`is listening at (\S+)/mcp`)
+	starting = regexp.MustCompile(`(?m)^(\w+) .* starting `)
+)
 
 func (d *daemon) launch(args ...string) *daemon {
 	d.t.Helper()
