@@ -88,7 +88,7 @@ func (d *daemon) command(ctx context.Context, args ...string) *exec.Cmd {
 
 var (
 	listening = regexp.MustCompile(`is listening at (\S+)/mcp`)
-	starting = regexp.MustCompile(`(?m)^(\w+) .* starting `)
+	starting  = regexp.MustCompile(`(?m)^(\w+) .* starting `)
 )
 
 func (d *daemon) launch(args ...string) *daemon {
