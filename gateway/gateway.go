@@ -43,8 +43,8 @@ type Gateway struct {
 
 	mu      sync.Mutex
 	closed  bool
-	running map[wire.Owner]int // for each user, the requests that are begun and not finished
-	work    sync.WaitGroup     // those, and what outlives them
+	running wire.Tally     // for each user, the requests that are begun and not finished
+	work    sync.WaitGroup // those, and what outlives them
 }
 
 // New returns a gateway, and starts to connect to its servers.
@@ -52,9 +52,8 @@ func New(c *config.Config, secret string, log *audit.Log) *Gateway {
 	g := &Gateway{
 		config: c, log: log, policy: policy.New(c.Roles), states: seal.NewBox[roundState](secret, seal.Rounds),
 		tasks:   seal.NewBox[taskState](secret, seal.Tasks),
-		running: map[wire.Owner]int{},
 		hub:     hub{listeners: map[wire.Owner][]*listener{}},
-		parking: parking{calls: map[string]*parked{}, ofUser: map[wire.Owner]int{}},
+		parking: parking{calls: map[string]*parked{}},
 	}
 	if c.LLM.URL != "" {
 		g.model = llm.New(c.LLM)
@@ -127,10 +126,10 @@ func (g *Gateway) admit(user wire.Owner) error {
 	switch limit := g.config.Limits.RequestsPerUser; {
 	case g.closed:
 		return wire.Failuref(wire.OutcomeError, "the gateway is shutting down")
-	case g.running[user] >= limit:
+	case g.running.Of(user) >= limit:
 		return wire.Limited("you have %d requests and subscriptions open, which is the limit (limits.requestsPerUser)", limit)
 	}
-	g.running[user]++
+	g.running.Add(user, 1)
 	g.work.Add(1)
 	return nil
 }
@@ -138,9 +137,7 @@ func (g *Gateway) admit(user wire.Owner) error {
 func (g *Gateway) dismiss(user wire.Owner) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.running[user]--; g.running[user] == 0 {
-		delete(g.running, user)
-	}
+	g.running.Add(user, -1)
 	g.work.Done()
 }
 

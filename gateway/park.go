@@ -15,7 +15,7 @@ import (
 type parking struct {
 	mu     sync.Mutex
 	calls  map[string]*parked // by ticket, which is good for one round
-	ofUser map[wire.Owner]int
+	counts wire.Tally
 }
 
 // parked is a call that can outlive its request. It is the Peer of that call.
@@ -151,12 +151,12 @@ func (p *parked) park(x *exchange) (string, error) {
 	g, lot, user := x.g, &x.g.parking, x.req.Caller.User()
 	lot.mu.Lock()
 	defer lot.mu.Unlock()
-	if limit := g.config.Limits.ParkedPerUser; lot.ofUser[user] >= limit {
+	if limit := g.config.Limits.ParkedPerUser; lot.counts.Of(user) >= limit {
 		return "", wire.Limited("you have %d calls that wait for an answer, which is the limit (limits.parkedPerUser)", limit)
 	}
 	ticket, claimed := rand.Text(), make(chan struct{})
 	p.claimed, lot.calls[ticket] = claimed, p
-	lot.ofUser[user]++
+	lot.counts.Add(user, 1)
 	p.setRound(nil)
 	g.work.Go(func() {
 		var cause error = wire.Cancellation("the client did not come back with an answer (limits.answerTime)")
@@ -179,11 +179,8 @@ func (lot *parking) claim(ticket string) *parked {
 	defer lot.mu.Unlock()
 	p := lot.calls[ticket]
 	if p != nil {
-		user := p.first.req.Caller.User()
 		delete(lot.calls, ticket)
-		if lot.ofUser[user]--; lot.ofUser[user] == 0 {
-			delete(lot.ofUser, user)
-		}
+		lot.counts.Add(p.first.req.Caller.User(), -1)
 	}
 	return p
 }

@@ -49,12 +49,9 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 	if err != nil || !result.NeedsInput() {
 		return result, err
 	}
-	questions, _ := wire.ParseQuestions(result.Fields.Get("inputRequests"))
-	for _, key := range questions.Keys() {
-		if q := questions[key]; ticket == "" { // those of a parked call have their records
-			if _, failed := x.part(q.Method, q.Params.Value()).record(wire.NewResult(wire.Text("resultType", "input_required")), nil); failed != nil {
-				return wire.Result{}, errLateUnrecorded
-			}
+	if ticket == "" { // the questions of a parked call have their records
+		if err := x.recordRelayed(result); err != nil {
+			return wire.Result{}, err
 		}
 	}
 	sealed, err := x.g.states.Seal(roundState{
@@ -62,6 +59,18 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 		Upstream: result.Fields.Get("requestState"), Parked: ticket,
 	}, x.binding())
 	return wire.NewResult(result.Fields.With("requestState", wire.Quote(sealed))...), err
+}
+
+// recordRelayed gives each question in a modern server's result a record.
+func (x *exchange) recordRelayed(result wire.Result) error {
+	questions, _ := wire.ParseQuestions(result.Fields.Get("inputRequests"))
+	relayed := wire.NewResult(wire.Text("resultType", "input_required"))
+	for _, key := range questions.Keys() {
+		if _, failed := x.part(questions[key].Method, questions[key].Params.Value()).record(relayed, nil); failed != nil {
+			return errLateUnrecorded
+		}
+	}
+	return nil
 }
 
 func (x *exchange) openState() (roundState, error) {

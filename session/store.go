@@ -55,8 +55,7 @@ func Digest(id string) string {
 // Create starts a session. Clients rarely end theirs, so at a limit the user's
 // longest unused one makes room, unless they are all at work.
 func (s *Store) Create(user wire.Owner, client wire.Client) (*Session, error) {
-	// The capabilities point into a request's body, which the session must not keep.
-	client.Capabilities.Object, _ = wire.ParseObject(client.Capabilities.Value())
+	client.Capabilities.Object = client.Capabilities.Clone()
 	created := &Session{ID: rand.Text(), Owner: user, Client: client, store: s}
 	created.Owner.Session = Digest(created.ID)
 	created.touch()

@@ -113,7 +113,7 @@ func (l *link) sendOnce(ctx context.Context, req *wire.Request, peer wire.Peer) 
 // mayUse keeps users apart on an instance of the common link.
 func (in *instance) mayUse(req *wire.Request) error {
 	switch c := in.link.server.config; {
-	case in.link.private(), in.modern() && !c.IsChild():
+	case in.link.private(), in.stateless():
 	case c.Isolation != config.Shared: // the link was chosen for a modern server
 		return unavailable(errors.New("it has just changed to the legacy generation"))
 	case req.AboutTask() && in.tasks.get(req.Params.Text("taskId")).user != req.Caller.User():
@@ -182,8 +182,7 @@ func (in *instance) meta(c *call, id wire.Value) wire.Object {
 // cancel tells the server that a call was given up, where closing its stream has not.
 func (in *instance) cancel(c *call) {
 	s, method := in.link.server, c.message.Method
-	toldAlready := in.modern() && !s.config.IsChild()
-	if toldAlready || method == wire.Initialize || method == wire.Discover || s.config.IsChild() && !c.written.Load() {
+	if in.stateless() || method == wire.Initialize || method == wire.Discover || s.config.IsChild() && !c.written.Load() {
 		return
 	}
 	reason := "the client cancelled the request"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,6 +58,9 @@ type greeting struct {
 }
 
 func (in *instance) modern() bool { return wire.IsModern(in.greeting.Load().version) }
+
+// stateless reports whether the server keeps nothing for this instance: it is modern and remote.
+func (in *instance) stateless() bool { return in.modern() && !in.link.server.config.IsChild() }
 
 func (in *instance) offers(capability string) wire.Object {
 	return in.greeting.Load().capabilities.Child(capability)
@@ -207,7 +209,7 @@ func (in *instance) initialize(ctx context.Context) error {
 }
 
 func (in *instance) greet(version string, result wire.Result) {
-	capabilities, _ := wire.ParseObject(slices.Clone(result.Fields.Get("capabilities")))
+	capabilities := result.Fields.Child("capabilities").Clone()
 	in.greeting.Store(&greeting{version, capabilities, result.Fields.Text("instructions"), true})
 }
 

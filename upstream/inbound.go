@@ -82,12 +82,10 @@ func (c *call) wantsProgress() bool {
 }
 
 func (c *call) answer(r reply) {
-	if c != nil {
-		select {
-		case c.reply <- r:
-			c.answered.Store(true)
-		default: // a second answer, or one from a remote server on the wrong stream
-		}
+	select {
+	case c.reply <- r:
+		c.answered.Store(true)
+	default: // a second answer, or one from a remote server on the wrong stream
 	}
 }
 

@@ -63,8 +63,7 @@ func (a *attempt) finished() bool {
 }
 
 func newLink(s *Server, owner wire.Owner, opener wire.Client) *link {
-	// The capabilities point into a request's body, which the link must not keep.
-	opener.Capabilities.Object, _ = wire.ParseObject(opener.Capabilities.Value())
+	opener.Capabilities.Object = opener.Capabilities.Clone()
 	l := &link{server: s, owner: owner, opener: opener, calls: map[int64]*call{}, subscribing: make(chan struct{}, 1)}
 	l.ctx, l.end = context.WithCancelCause(s.pool.ctx)
 	if n := s.config.Concurrency; n > 0 {

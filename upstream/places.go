@@ -8,21 +8,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// tally counts something for each user, and in all.
-type tally struct {
-	total int
-	of    map[wire.Owner]int
-}
-
-func (t *tally) add(user wire.Owner, n int) {
-	if t.total += n; t.of == nil {
-		t.of = map[wire.Owner]int{}
-	}
-	if t.of[user] += n; t.of[user] == 0 {
-		delete(t.of, user)
-	}
-}
-
 // processPlace is one process's place under the limits.
 type processPlace struct {
 	// leave says that the process is being stopped, and free that it is gone.
@@ -46,11 +31,11 @@ func (p *Pool) countProcess(ctx context.Context, owner wire.Owner) (processPlace
 			return processPlace{}, context.Cause(ctx)
 		}
 	}
-	release := func(from *tally) func() {
+	release := func(from *wire.Tally) func() {
 		return sync.OnceFunc(func() {
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			from.add(user, -1)
+			from.Add(user, -1)
 		})
 	}
 	return processPlace{release(&p.working), release(&p.processes)}, nil
@@ -60,14 +45,14 @@ func (p *Pool) takePlace(user wire.Owner) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch mine, all := p.limits.ProcessesPerUser, p.limits.Processes; {
-	case p.working.of[user] >= mine:
+	case p.working.Of(user) >= mine:
 		return false, wire.Limited("you have %d server processes running, which is the limit (limits.processesPerUser): try again later", mine)
-	case p.working.total >= all:
+	case p.working.Total() >= all:
 		return false, wire.Limited("the gateway has %d server processes running, which is the limit (limits.processes): try again later", all)
-	case p.processes.of[user] >= mine || p.processes.total >= all:
+	case p.processes.Of(user) >= mine || p.processes.Total() >= all:
 		return false, nil
 	}
-	p.working.add(user, 1)
-	p.processes.add(user, 1)
+	p.working.Add(user, 1)
+	p.processes.Add(user, 1)
 	return true, nil
 }

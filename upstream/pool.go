@@ -41,9 +41,9 @@ type Pool struct {
 	mu        sync.Mutex
 	closed    bool
 	links     map[wire.Owner]map[*Server]*link // the private ones
-	linkCount tally
-	processes tally
-	working   tally               // those of the processes that are not being stopped
+	linkCount wire.Tally
+	processes wire.Tally
+	working   wire.Tally          // those of the processes that are not being stopped
 	unlisted  map[*link]time.Time // links with a change not yet listed, and how long to wait for that
 }
 
@@ -121,7 +121,7 @@ func (p *Pool) acquire(s *Server, owner wire.Owner, opener *wire.Client) (*link,
 		return nil, nil
 	case s.links >= p.limits.LinksPerServer:
 		return nil, wire.Limited("server %s has %d open links, which is its limit (limits.linksPerServer): try again later", s.config.Key, s.links)
-	case p.linkCount.of[owner.User()] >= p.limits.LinksPerUser:
+	case p.linkCount.Of(owner.User()) >= p.limits.LinksPerUser:
 		return nil, wire.Limited("you have %d open links to servers, which is the limit (limits.linksPerUser): end a session, or try again later", p.limits.LinksPerUser)
 	default:
 		if p.links[owner] == nil {
@@ -129,7 +129,7 @@ func (p *Pool) acquire(s *Server, owner wire.Owner, opener *wire.Client) (*link,
 		}
 		l = newLink(s, owner, *opener)
 		p.links[owner][s] = l
-		p.linkCount.add(owner.User(), 1)
+		p.linkCount.Add(owner.User(), 1)
 		s.links++
 	}
 	l.holders++
@@ -182,6 +182,6 @@ func (p *Pool) remove(l *link) {
 	if delete(p.links[l.owner], l.server); len(p.links[l.owner]) == 0 {
 		delete(p.links, l.owner)
 	}
-	p.linkCount.add(l.owner.User(), -1)
+	p.linkCount.Add(l.owner.User(), -1)
 	l.server.links--
 }

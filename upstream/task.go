@@ -148,9 +148,7 @@ func (l *link) getTask(ctx context.Context, req *wire.Request, peer wire.Peer) (
 			return result, err
 		}
 		own := maps.Clone(questions)
-		maps.DeleteFunc(own, func(key string, q wire.Question) bool {
-			return req.Client.Capabilities.Check(wire.Questions{key: q}) != nil
-		})
+		maps.DeleteFunc(own, func(_ string, q wire.Question) bool { return !req.Client.Capabilities.CanAnswer(q) })
 		for key := range own {
 			asked[key] = true
 		}

@@ -20,7 +20,7 @@ const (
 type taskTable struct {
 	mu     sync.Mutex
 	tasks  map[string]*task
-	counts tally
+	counts wire.Tally
 }
 
 type task struct {
@@ -31,7 +31,7 @@ type task struct {
 
 // observe takes what a response says of a task.
 func (in *instance) observe(c *call, response *wire.Message) {
-	if c.req == nil || in.modern() && !in.link.server.config.IsChild() { // whose tasks belong to no link
+	if c.req == nil || in.stateless() { // whose tasks belong to no link
 		return
 	}
 	switch result := response.Result; c.req.Method {
@@ -55,7 +55,7 @@ func (t *taskTable) add(c *call, id string, ttl wire.Value) {
 		t.tasks = map[string]*task{}
 	}
 	user, now := c.req.Caller.User(), time.Now()
-	if t.remove(id); t.counts.of[user] >= maxTasks {
+	if t.remove(id); t.counts.Of(user) >= maxTasks {
 		oldest, began := "", now
 		for id, other := range t.tasks {
 			if other.user == user && !other.began.After(began) {
@@ -65,13 +65,13 @@ func (t *taskTable) add(c *call, id string, ttl wire.Value) {
 		t.remove(oldest)
 	}
 	t.tasks[id] = &task{user, now, now.Add(cmp.Or(milliseconds(ttl), wire.TaskLifetime)), c}
-	t.counts.add(user, 1)
+	t.counts.Add(user, 1)
 }
 
 func (t *taskTable) remove(id string) {
 	if gone := t.tasks[id]; gone != nil {
 		delete(t.tasks, id)
-		t.counts.add(gone.user, -1)
+		t.counts.Add(gone.user, -1)
 	}
 }
 

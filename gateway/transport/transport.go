@@ -101,10 +101,11 @@ func refuse(status, code int, format string, args ...any) *refusal {
 func badRequest(err error) *refusal { return &refusal{http.StatusBadRequest, err} }
 
 // streamContext ends an endless stream when its token expires or the server drains.
-func (in *inbound) streamContext(parent context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(parent)
-	if expires := in.req.Caller.Expires; !expires.IsZero() {
-		cancel()
+func (in *inbound) streamContext(parent context.Context) (ctx context.Context, _ context.CancelFunc) {
+	var cancel context.CancelFunc
+	if expires := in.req.Caller.Expires; expires.IsZero() {
+		ctx, cancel = context.WithCancel(parent)
+	} else {
 		ctx, cancel = context.WithDeadline(parent, expires)
 	}
 	stop := context.AfterFunc(in.server.open, cancel)

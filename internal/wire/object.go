@@ -100,6 +100,15 @@ func (o Object) Edit(name string, edit func(Object) Object) Object {
 	return o.Without(name)
 }
 
+// Clone returns a copy that does not keep the message that the object came in alive.
+func (o Object) Clone() Object {
+	out := slices.Clone(o)
+	for i := range out {
+		out[i].Value = slices.Clone(out[i].Value)
+	}
+	return out
+}
+
 // Value returns the object as JSON.
 func (o Object) Value() Value { return o.AppendTo(make([]byte, 0, o.size())) }
 

@@ -69,6 +69,9 @@ func (c Capabilities) CanAsk() bool {
 	return c.Has("elicitation") || c.Has("sampling") || c.Has("roots")
 }
 
+// CanAnswer reports whether the client has declared what q needs.
+func (c Capabilities) CanAnswer(q Question) bool { return c.missing(q) == nil }
+
 // Check returns the refusal of the first question that the client has not declared
 // that it can answer.
 func (c Capabilities) Check(questions Questions) *Error {
