@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -272,11 +273,22 @@ func upstream(t testing.TB, kind string, options puppet.Options) string {
 	return entry
 }
 
-// freeAddress returns a loopback address on which nothing listens.
+var portsTaken atomic.Int32
+
+// freeAddress returns a loopback address on which nothing listens. Its port is below
+// those that the system hands out, so no other test's server can come to have it.
 func freeAddress() string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().String()
+	const first, count = 20_000, 10_000
+	var err error
+	for range count {
+		var listener net.Listener
+		address := fmt.Sprint("127.0.0.1:", first+(os.Getpid()*100+int(portsTaken.Add(1)))%count)
+		if listener, err = net.Listen("tcp", address); err == nil {
+			_ = listener.Close()
+			return address
+		}
+	}
+	panic(err)
 }
 
 // signedToken returns an admin's token without starting a command, for tests that need many.
