@@ -165,7 +165,7 @@ func (r *remote) refusal(ctx context.Context, resp *http.Response) error {
 	if m.Error != nil {
 		code = m.Error.Code
 	}
-	if status == http.StatusLoopDetected {
+	if status == http.StatusLoopDetected && resp.Header.Get(wire.HeaderInstance) == wire.Instance {
 		r.server.isSelf.Store(true)
 		return unavailable(errors.New("its url leads back to this gateway, so it is left out"))
 	}

@@ -49,6 +49,7 @@ func (in *inbound) responseID() wire.Value {
 
 func (in *inbound) serve() *refusal {
 	if in.header(wire.HeaderInstance) == wire.Instance {
+		in.w.Header().Set(wire.HeaderInstance, wire.Instance)
 		return refuse(http.StatusLoopDetected, wire.CodeInvalidRequest, "the gateway is one of its own servers")
 	}
 	if refused := in.server.guard.check(in.w, in.r); refused != nil {

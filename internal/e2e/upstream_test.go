@@ -414,3 +414,11 @@ func TestANameStaysInItsNamespace(t *testing.T) {
 	d.connect(legacy, "u").call("down__send", "{}").toolError("server down is unavailable")
 	d.connect(legacy, "v", "some").call("down__send", "{}").fails(http.StatusOK, -32602, "unknown tool")
 }
+
+func TestAnotherServers508IsAnOrdinaryFailure(t *testing.T) {
+	t.Parallel()
+	_, entry := onCalls(t, func(w http.ResponseWriter, _ *http.Request, _ puppet.Message, _ http.Handler) {
+		http.Error(w, "resource limit reached", http.StatusLoopDetected)
+	})
+	start(t, "mcpServers: {a: {%s}}", entry).connect(legacy, "u").call("a__run", "{}").toolError("HTTP 508")
+}
