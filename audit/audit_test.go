@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/property"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -38,10 +40,20 @@ func check(err error) {
 	}
 }
 
-func openStore(t testing.TB, dir string) *Store {
-	db := must(database.Open(t.Context(), dir))
+func openStore(t testing.TB, url, dir string) *Store {
+	db := must(database.Open(url, dir))
 	t.Cleanup(func() { _ = db.Close() })
+	must(db.Prepare(t.Context()))
 	return NewStore(db)
+}
+
+// eachDatabase runs a test on SQLite and on PostgreSQL. open returns an empty store for a data folder.
+func eachDatabase(t *testing.T, test func(t *testing.T, open func(dir string) *Store)) {
+	t.Run("SQLite", func(t *testing.T) { test(t, func(dir string) *Store { return openStore(t, "", dir) }) })
+	t.Run("PostgreSQL", func(t *testing.T) {
+		server := backing.StartPostgres(t)
+		test(t, func(dir string) *Store { return openStore(t, server.NewDatabase(), dir) })
+	})
 }
 
 func openLog(store *Store, dir string) *Log {
@@ -57,9 +69,11 @@ func query(store *Store, f Filter) (all []*Record) {
 
 // TestQueriesAgreeWithAPlainFilter writes two journals side by side, with times out
 // of order and outcomes that come batches after their calls.
-func TestQueriesAgreeWithAPlainFilter(t *testing.T) {
+func TestQueriesAgreeWithAPlainFilter(t *testing.T) { eachDatabase(t, queriesAgreeWithAPlainFilter) }
+
+func queriesAgreeWithAPlainFilter(t *testing.T, open func(string) *Store) {
 	dir := t.TempDir()
-	store := openStore(t, dir)
+	store := open(dir)
 	logs, subjects := []*Log{openLog(store, dir), openLog(store, dir)}, []string{"a", "b", "c"}
 	var written []*Record
 	var finish []func()
@@ -116,20 +130,22 @@ func TestQueriesAgreeWithAPlainFilter(t *testing.T) {
 }
 
 // restore puts the journal of testdata into a new data folder, as a killed process leaves one.
-func restore(t *testing.T, edit func(lines [][]byte) [][]byte) *Store {
+func restore(t *testing.T, open func(string) *Store, edit func(lines [][]byte) [][]byte) *Store {
 	dir := t.TempDir()
 	folder := filepath.Join(journalsDir(dir), "0123456789abcdef")
 	check(os.MkdirAll(folder, 0o700))
 	lines := slices.Collect(bytes.Lines(must(os.ReadFile("testdata/v1.jsonl"))))
 	check(os.WriteFile(segmentPath(folder, 1), bytes.Join(edit(lines), nil), 0o600))
-	store := openStore(t, dir)
+	store := open(dir)
 	check(store.CatchUp(t.Context(), dir, testSecret))
 	return store
 }
 
 // The file was written from the description in docs/audit.md, not by this package.
-func TestFormat1OpensAndIsRecovered(t *testing.T) {
-	store := restore(t, func(lines [][]byte) [][]byte { return append(lines, []byte(`{"v":1,"seq":6,"key":"cut off`)) })
+func TestFormat1OpensAndIsRecovered(t *testing.T) { eachDatabase(t, format1OpensAndIsRecovered) }
+
+func format1OpensAndIsRecovered(t *testing.T, open func(string) *Store) {
+	store := restore(t, open, func(lines [][]byte) [][]byte { return append(lines, []byte(`{"v":1,"seq":6,"key":"cut off`)) })
 	var got []string
 	for _, r := range query(store, Filter{}) {
 		got = append(got, fmt.Sprint(r.ID, " ", r.Subject, " ", string(r.Arguments), " ", r.Outcome))
@@ -144,6 +160,10 @@ func TestFormat1OpensAndIsRecovered(t *testing.T) {
 }
 
 func TestVerifyNamesTheFirstEntryThatIsWrong(t *testing.T) {
+	eachDatabase(t, verifyNamesTheFirstEntryThatIsWrong)
+}
+
+func verifyNamesTheFirstEntryThatIsWrong(t *testing.T, open func(string) *Store) {
 	for name, edit := range map[string]func([][]byte) [][]byte{
 		"changed": func(l [][]byte) [][]byte {
 			return slices.Replace(l, 3, 4, bytes.Replace(l[3], []byte("denied"), []byte("ok"), 1))
@@ -152,8 +172,50 @@ func TestVerifyNamesTheFirstEntryThatIsWrong(t *testing.T) {
 		"reordered": func(l [][]byte) [][]byte { return append(l[:3:3], l[4], l[3]) },
 		"damaged":   func(l [][]byte) [][]byte { return slices.Replace(l, 3, 4, []byte("\x00\x00\n")) },
 	} {
-		if _, err := restore(t, edit).Verify(t.Context(), testSecret); !strings.Contains(fmt.Sprint(err), "0123456789abcdef-4:") {
+		if _, err := restore(t, open, edit).Verify(t.Context(), testSecret); !strings.Contains(fmt.Sprint(err), "0123456789abcdef-4:") {
 			t.Errorf("%s: %v", name, err)
 		}
+	}
+}
+
+func TestWhatTheDatabaseLosesIsShippedAgain(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, open func(string) *Store) {
+		dir := t.TempDir()
+		store := open(dir)
+		log := openLog(store, dir)
+		must(log.Record(Call{Time: epoch, Name: "a\x00\xff"}, End{Outcome: wire.OutcomeOK}))
+		for log.Backlog().Entries > 0 {
+			time.Sleep(10 * time.Millisecond)
+		}
+		must(store.db.ExecContext(t.Context(), "DELETE FROM audit_blocks; DELETE FROM audit_index; DELETE FROM audit_journals"))
+		must(log.Record(Call{Time: epoch}, End{Outcome: wire.OutcomeOK}))
+		check(log.Close(t.Context()))
+		if verified := must(store.Verify(t.Context(), testSecret)); len(query(store, Filter{})) != 2 || verified.Entries != 4 {
+			t.Errorf("there are %d entries", verified.Entries)
+		}
+	})
+}
+
+func TestReplicasMigrateTogether(t *testing.T) {
+	server := backing.StartPostgres(t)
+	ids := make([]string, 8)
+	identify := func(url string) string {
+		db := must(database.Open(url, ""))
+		defer db.Close()
+		return must(db.Prepare(t.Context()))
+	}
+	var url string
+	for range 3 {
+		url = server.NewDatabase()
+		var starting sync.WaitGroup
+		for i := range ids {
+			starting.Go(func() { ids[i] = identify(url) })
+		}
+		if starting.Wait(); len(slices.Compact(slices.Clone(ids))) != 1 {
+			t.Errorf("the ids are %v", ids)
+		}
+	}
+	if identify(server.NewDatabase(url)) == ids[0] {
+		t.Error("a copy passes for the same database")
 	}
 }

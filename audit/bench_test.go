@@ -15,6 +15,7 @@ import (
 var (
 	benchRecords = flag.Int("records", 5_000_000, "how many records BenchmarkNewest100 writes first")
 	benchDir     = flag.String("dir", "", "a data folder to write them to and keep")
+	benchURL     = flag.String("database", "", "the URL of an empty PostgreSQL database to use in place of SQLite")
 )
 
 // BenchmarkNewest100 queries a log of 1,000 users and 2,000 tools, at 50 calls a second.
@@ -24,7 +25,7 @@ func BenchmarkNewest100(b *testing.B) {
 	if dir == "" {
 		dir = b.TempDir()
 	}
-	store, random := openStore(b, dir), rand.New(rand.NewPCG(1, 1))
+	store, random := openStore(b, *benchURL, dir), rand.New(rand.NewPCG(1, 1))
 	log := openLog(store, dir)
 	for i := range *benchRecords {
 		user, tool, outcome := random.IntN(1000), random.IntN(2000), wire.OutcomeOK
@@ -39,7 +40,9 @@ func BenchmarkNewest100(b *testing.B) {
 		check(log.Finish(id, End{Outcome: outcome, DurationMs: 12.5, ResultBytes: 512, ResultDigest: fmt.Sprintf("sha256:%032x%032x", random.Uint64(), random.Uint64())}))
 	}
 	check(log.Close(b.Context()))
-	b.Logf("the database has %d bytes a record", must(os.Stat(database.Path(dir))).Size()/int64(*benchRecords))
+	if *benchURL == "" {
+		b.Logf("the database has %d bytes a record", must(os.Stat(database.Path(dir))).Size()/int64(*benchRecords))
+	}
 
 	for _, t := range []term{{FieldSubject, "user7"}, {FieldName, "tool7"}, {FieldOutcome, "timeout"}, {FieldOutcome, "ok"}} {
 		b.Run(string(t.field)+"="+t.value, func(b *testing.B) {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // segmentSize is when a journal moves on to a new file, so that a shipped one can be deleted.
@@ -35,7 +37,7 @@ type journal struct {
 	// shipper from parsing them. Nothing depends on its being complete.
 	fresh []entry
 	// rolled, if not nil, is told when a segment is full.
-	rolled chan struct{}
+	rolled wire.Signal
 }
 
 // These bound the memory that fresh entries take while the database is away.
@@ -69,10 +71,7 @@ func (j *journal) append(c *content) (int64, error) {
 	if j.size += n; j.size >= segmentSize || err != nil && j.size > 0 {
 		// Readers ignore part of a line at the end of a segment, so none may follow it.
 		j.retire()
-		select {
-		case j.rolled <- struct{}{}:
-		default:
-		}
+		j.rolled.Raise()
 	}
 	if err != nil {
 		return 0, err

@@ -26,6 +26,8 @@ type Options struct {
 	DataDir string
 	Secret  string
 	Replica string // the name of this gateway among others
+	// Identified, if set, gets the database's id before anything is shipped, and can forbid that.
+	Identified func(id string) error
 }
 
 // Log writes records. It is safe for concurrent use, and never waits for the database.
@@ -34,6 +36,7 @@ type Log struct {
 	journal *journal
 	lock    *flock.Flock
 	shipper *shipper
+	upkeep  upkeep
 	flood   *flood
 	failing atomic.Bool
 
@@ -43,7 +46,7 @@ type Log struct {
 
 // Open starts a journal, and ships it and any that dead processes left behind.
 func Open(store *Store, options Options) (*Log, error) {
-	j, id, lock, err := startJournal(options.DataDir, options.Secret, options.Replica)
+	j, id, lock, err := startJournal(options, store.latestFile())
 	if err != nil {
 		return nil, fmt.Errorf("starting the audit journal: %w", err)
 	}
@@ -52,27 +55,9 @@ func Open(store *Store, options Options) (*Log, error) {
 		options: options, journal: j, lock: lock, flood: newFlood(), stop: stop,
 		shipper: &shipper{store: store, id: id, dir: j.dir, owner: true},
 	}
-	var fresh []entry
-	recovered, shipped := false, int64(0)
 	l.every(ctx, syncInterval, nil, "flushing the audit journal", func() error { return j.sync(j.last()) })
 	l.every(ctx, summaryInterval, nil, "recording refusals", l.summarize)
-	l.every(ctx, shipInterval, j.rolled, "shipping the audit journal", func() (err error) {
-		if !recovered {
-			err = store.CatchUp(ctx, options.DataDir, options.Secret)
-			recovered = err == nil
-		}
-		if last := j.last(); last > shipped {
-			fresh = j.takeFresh(fresh)
-			defer clear(fresh)
-			l.shipper.fresh = fresh
-			defer func() { l.shipper.fresh = nil }()
-			if failed := l.shipper.ship(ctx); failed != nil {
-				return failed
-			}
-			shipped = last
-		}
-		return err
-	})
+	l.every(ctx, shipInterval, j.rolled, "shipping the audit journal", func() error { return l.ship(ctx) })
 	return l, nil
 }
 
@@ -110,8 +95,11 @@ func (l *Log) Close(ctx context.Context) error {
 	l.stop()
 	l.background.Wait()
 	err := errors.Join(l.summarize(), l.journal.close())
-	return errors.Join(err, l.shipper.retire(ctx, l.options.Secret, stop{}), unlock(l.lock))
+	return errors.Join(err, l.shipRest(ctx), unlock(l.lock))
 }
+
+// Journal returns the id of the journal that the log writes.
+func (l *Log) Journal() string { return l.shipper.id.String() }
 
 // Healthy reports whether the journal can be written.
 func (l *Log) Healthy() bool {

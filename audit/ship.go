@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"time"
 )
 
 // position is a place in a journal's files.
@@ -29,6 +30,7 @@ type shipper struct {
 
 	fresh   []entry  // some of the entries to come, in order, already parsed
 	next    position // all before it is in the database
+	reached int64    // the last entry before next
 	damaged []int    // segments with a line that could not be read
 	buffer  []byte
 }
@@ -43,10 +45,19 @@ func (s *shipper) ship(ctx context.Context) error {
 	}
 }
 
+// batchTimeout ends the wait for a database that has gone silent.
+const batchTimeout = time.Minute
+
 func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
+	defer cancel()
 	shipped, _, err := s.store.shipped(ctx, s.id)
 	if err != nil {
 		return false, err
+	}
+	if shipped.seq < s.reached {
+		slog.Error("the database has lost audit entries, as a failover or a restore can; those that the journal still has are shipped again", "journal", s.id, "from", shipped.seq+1, "to", s.reached)
+		s.next, s.reached = position{}, shipped.seq
 	}
 	numbers, err := segments(s.dir)
 	if err != nil {
@@ -75,7 +86,7 @@ func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
 			return false, err
 		}
 	}
-	s.next = next
+	s.next, s.reached = next, b.last.seq
 	// A segment was complete when it was read if a later one was listed before that.
 	return more, s.discard(slices.DeleteFunc(numbers, func(n int) bool { return n >= next.segment }))
 }

@@ -5,16 +5,17 @@ import (
 	"database/sql"
 	"errors"
 
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // Store is the audit log in the database.
 type Store struct {
-	db *sql.DB
+	db *database.DB
 }
 
 // NewStore returns the audit log in db.
-func NewStore(db *sql.DB) *Store { return &Store{db} }
+func NewStore(db *database.DB) *Store { return &Store{db} }
 
 // shipped returns how far a journal has been shipped, and whether that is its end.
 func (s *Store) shipped(ctx context.Context, id JournalID) (h head, stopped bool, err error) {
@@ -38,7 +39,7 @@ func scanOne[T any](rows *sql.Rows) (value T, err error) {
 	return value, err
 }
 
-func collect[T any](ctx context.Context, db *sql.DB, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+func collect[T any](ctx context.Context, db *database.DB, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
@@ -61,37 +62,21 @@ var errOvertaken = errors.New("the batch was overtaken")
 // commit stores a batch whole or not at all, and only if it follows what is there.
 func (s *Store) commit(ctx context.Context, b *batch) error {
 	b.endBlock()
-	tx, err := s.db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
-	w := &batchWriter{tx: tx, batch: b, statements: map[string]*sql.Stmt{}}
-	for _, step := range []func(context.Context) error{w.advance, w.insertBlocks, w.joinLateEnds, w.insertRunning, w.insertPostings} {
-		if err := step(ctx); err != nil {
-			return err
+	return s.db.Transact(ctx, func(tx *database.Tx) error {
+		w := &batchWriter{batch: b, tx: tx}
+		for _, step := range []func(context.Context) error{w.advance, w.insertBlocks, w.joinLateEnds, w.insertRunning, w.insertIndex} {
+			if err := step(ctx); err != nil {
+				return err
+			}
 		}
-	}
-	return tx.Commit()
+		return nil
+	})
 }
 
 type batchWriter struct {
 	*batch
-	tx         *sql.Tx
-	statements map[string]*sql.Stmt // closed with tx
-}
-
-func (w *batchWriter) exec(ctx context.Context, query string, args ...any) (err error) {
-	statement := w.statements[query]
-	if statement == nil {
-		if statement, err = w.tx.PrepareContext(ctx, query); err != nil {
-			return err
-		}
-		w.statements[query] = statement
-	}
-	// The driver starts a goroutine for each statement whose context can end.
-	_, err = statement.ExecContext(context.WithoutCancel(ctx), args...)
-	return err
+	tx        *database.Tx
+	indexRows [][]any
 }
 
 func (w *batchWriter) advance(ctx context.Context) error {
@@ -106,73 +91,64 @@ func (w *batchWriter) advance(ctx context.Context) error {
 }
 
 func (w *batchWriter) insertBlocks(ctx context.Context) error {
+	var rows [][]any
 	for _, block := range w.blocks {
-		if err := w.exec(ctx, `INSERT INTO audit_blocks (journal, first_seq, entries) VALUES ($1, $2, $3)`, w.journal, block.first, block.entries); err != nil {
-			return err
-		}
+		rows = append(rows, []any{w.journal, block.first, block.entries})
 	}
-	return nil
+	return w.tx.Each(ctx, `INSERT INTO audit_blocks (journal, first_seq, entries) VALUES ($1, $2, $3)`, rows, nil)
 }
 
 // runningKey has one row for each call, so that the row can go when the call ends.
 var runningKey = term{FieldOutcome, string(wire.OutcomeRunning)}.key()
 
 func (w *batchWriter) joinLateEnds(ctx context.Context) error {
+	var ends, ended [][]any
 	for _, end := range w.lateEnds {
-		p := posting{ID: ID{w.journal, end.of}, end: end.seq}
-		err := w.tx.QueryRowContext(ctx, `UPDATE audit_late SET end_seq = $1 WHERE journal = $2 AND seq = $3 RETURNING began`,
-			end.seq, w.journal, end.of).Scan(&p.time)
-		if errors.Is(err, sql.ErrNoRows) {
-			continue // the call's own entry was lost, which Verify reports
-		}
-		if err == nil {
-			err = w.exec(ctx, `DELETE FROM audit_index WHERE key = $1 AND newest = $2 AND journal = $3 AND seq = $4`, runningKey, p.time, w.journal, p.Seq)
-		}
-		if err != nil {
-			return err
-		}
-		w.postings = append(w.postings, p)
-		w.list(term{FieldOutcome, string(end.outcome)}, new(recentTerm))
+		ends = append(ends, []any{end.seq, w.journal, end.of})
 	}
-	return nil
+	err := w.tx.Each(ctx, `UPDATE audit_late SET end_seq = $1 WHERE journal = $2 AND seq = $3 RETURNING began`, ends, func(i int, row database.Row) error {
+		end := w.lateEnds[i]
+		p := posting{ID: ID{w.journal, end.of}, end: end.seq}
+		err := row.Scan(&p.time)
+		if errors.Is(err, sql.ErrNoRows) {
+			return nil // the call's own entry was lost, which Verify reports
+		}
+		ended, w.postings = append(ended, []any{runningKey, p.time, w.journal, p.Seq}), append(w.postings, p)
+		w.list(term{FieldOutcome, string(end.outcome)}, new(recentTerm))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return w.tx.Each(ctx, `DELETE FROM audit_index WHERE key = $1 AND newest = $2 AND journal = $3 AND seq = $4`, ended, nil)
 }
 
 func (w *batchWriter) insertRunning(ctx context.Context) error {
+	var rows [][]any
 	for seq, call := range w.running {
 		w.index(seq, call, 0, "")
 		p := posting{time: call.Time.UnixMicro(), ID: ID{w.journal, seq}}
-		if err := w.exec(ctx, `INSERT INTO audit_late (journal, seq, began, end_seq) VALUES ($1, $2, $3, 0)`, w.journal, seq, p.time); err != nil {
-			return err
-		}
-		if err := w.insertRows(ctx, runningKey, []posting{p}); err != nil {
-			return err
-		}
+		rows = append(rows, []any{w.journal, seq, p.time})
+		w.pack(runningKey, []posting{p})
 	}
-	return nil
+	return w.tx.Each(ctx, `INSERT INTO audit_late (journal, seq, began, end_seq) VALUES ($1, $2, $3, 0)`, rows, nil)
 }
 
-func (w *batchWriter) insertPostings(ctx context.Context) error {
+func (w *batchWriter) insertIndex(ctx context.Context) error {
 	var postings []posting
 	for t, list := range w.lists {
 		postings = postings[:0]
 		for _, place := range *list {
 			postings = append(postings, w.postings[place])
 		}
-		if err := w.insertRows(ctx, t.key(), postings); err != nil {
-			return err
-		}
+		w.pack(t.key(), postings)
 	}
-	return nil
+	// A conflict takes two terms of one record with the same hash, and must not stall the shipper.
+	return w.tx.Each(ctx, `INSERT INTO audit_index (key, newest, journal, seq, postings) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`, w.indexRows, nil)
 }
 
-func (w *batchWriter) insertRows(ctx context.Context, key int64, postings []posting) error {
+func (w *batchWriter) pack(key int64, postings []posting) {
 	for _, row := range packRows(postings) {
-		// A conflict takes two terms of one record with the same hash, and must not stall the shipper.
-		err := w.exec(ctx, `INSERT INTO audit_index (key, newest, journal, seq, postings) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
-			key, row.newest.time, w.journal, row.newest.Seq, row.postings)
-		if err != nil {
-			return err
-		}
+		w.indexRows = append(w.indexRows, []any{key, row.newest.time, w.journal, row.newest.Seq, row.postings})
 	}
-	return nil
 }

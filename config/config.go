@@ -3,11 +3,15 @@
 package config
 
 import (
+	"encoding/json"
 	"maps"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 )
 
 // Config is a checked configuration, with its defaults filled in and its paths
@@ -16,7 +20,11 @@ type Config struct {
 	Listen         string             `yaml:"listen"`
 	PublicURL      string             `yaml:"publicUrl"` // empty: made from the listener's address
 	DataDir        string             `yaml:"dataDir"`
-	Secret         string             `yaml:"secret"` // empty: kept in DataDir
+	Secret         string             `yaml:"secret"`      // empty: kept in DataDir
+	RedisURL       string             `yaml:"redisUrl"`    // empty: memory
+	DatabaseURL    string             `yaml:"databaseUrl"` // empty: SQLite in DataDir
+	Replica        string             `yaml:"replica"`     // empty: made from the host's name
+	Shutdown       Shutdown           `yaml:"shutdown"`
 	AllowedOrigins []string           `yaml:"allowedOrigins"`
 	TrustedProxies []Network          `yaml:"trustedProxies"`
 	MaxNameLength  int                `yaml:"maxNameLength"`
@@ -30,6 +38,14 @@ type Config struct {
 
 	Files    []string // the files that were read, the main one first
 	Disabled []string // the keys of the servers that are switched off
+}
+
+// Shutdown says how a gateway stops.
+type Shutdown struct {
+	// Delay is how long an unready replica still takes requests, until its balancer has noticed.
+	Delay time.Duration `yaml:"delay"`
+	// Timeout is how long after the signal running calls are cancelled.
+	Timeout time.Duration `yaml:"timeout"`
 }
 
 // Server is one upstream: a child process or a remote server.
@@ -188,9 +204,11 @@ func Defaults() *Config {
 	return &Config{
 		Listen:        "127.0.0.1:8080",
 		MaxNameLength: 64,
-		Auth:          Auth{LocalTokens: true},
-		Audit:         Audit{Payloads: Arguments, PayloadSize: 16 << 10, Sync: SyncPeriodic},
-		LLM:           LLM{MaxTokens: 1024, TokensPerHour: 200_000, Timeout: 2 * time.Minute},
+		// With the stopping of child processes it fits in the 30 s that Kubernetes allows by default.
+		Shutdown: Shutdown{Timeout: 20 * time.Second},
+		Auth:     Auth{LocalTokens: true},
+		Audit:    Audit{Payloads: Arguments, PayloadSize: 16 << 10, Sync: SyncPeriodic},
+		LLM:      LLM{MaxTokens: 1024, TokensPerHour: 200_000, Timeout: 2 * time.Minute},
 		Limits: Limits{
 			MessageSize:      32 << 20,
 			MessageDepth:     256,
@@ -213,6 +231,23 @@ func Defaults() *Config {
 // SortedServers returns the servers in the order of their namespaces.
 func (c *Config) SortedServers() []*Server {
 	return slices.SortedFunc(maps.Values(c.Servers), func(a, b *Server) int { return strings.Compare(*a.Namespace, *b.Namespace) })
+}
+
+// Digest returns what is equal for replicas that are configured alike. It leaves out what
+// each has of its own. It is keyed, so no secret can be guessed from it.
+func (c *Config) Digest(secret string) string {
+	same := *c
+	same.Listen, same.DataDir, same.Replica, same.RedisURL, same.DatabaseURL, same.Files = "", "", "", "", "", nil
+	same.Servers = map[string]*Server{}
+	for key, s := range c.Servers {
+		server := *s
+		if server.Secrets = nil; len(c.Files) > 0 && s.Cwd == filepath.Dir(c.Files[0]) {
+			server.Cwd = ""
+		}
+		same.Servers[key] = &server
+	}
+	text, _ := json.Marshal(same) // it has no type that cannot be
+	return seal.Derive(secret, seal.ConfigDigest).Digest(text)[:12]
 }
 
 // RoleNames returns every role, the built-in one included, sorted.

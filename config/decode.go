@@ -31,7 +31,7 @@ type decoder struct {
 // planned lists keys that have a meaning in this product but no code behind them
 // in this version. They are refused like any unknown key, in clearer words.
 var planned = map[reflect.Type][]string{
-	reflect.TypeFor[Config](): {"redisUrl", "databaseUrl", "profiles"},
+	reflect.TypeFor[Config](): {"profiles"},
 	reflect.TypeFor[Server](): {"openapi", "database", "auth"},
 	reflect.TypeFor[Auth]():   {"issuers", "signIn"},
 	reflect.TypeFor[Rule]():   {"when"},

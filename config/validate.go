@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -8,7 +9,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+	"unicode"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 )
 
@@ -63,6 +68,27 @@ func (l *loader) validate(file string) {
 	}
 	l.checkNamespaces()
 	l.checkLLM(fault)
+	l.checkReplicas(fault)
+}
+
+func (l *loader) checkReplicas(fault func(key, format string, args ...any)) {
+	c := l.config
+	// An empty URL, as ${NAME:-} gives, is the default.
+	if err := cluster.CheckURL(c.RedisURL); c.RedisURL != "" && err != nil {
+		fault("redisUrl", "%v", err)
+	}
+	if err := database.CheckURL(c.DatabaseURL); c.DatabaseURL != "" && err != nil {
+		fault("databaseUrl", "%v", err)
+	}
+	if len(c.Replica) > 200 || strings.ContainsFunc(c.Replica, unicode.IsControl) {
+		fault("replica", "must be a name of up to 200 characters")
+	}
+	if c.RedisURL != "" {
+		c.Shutdown.Delay = cmp.Or(c.Shutdown.Delay, min(3*time.Second, c.Shutdown.Timeout/2))
+	}
+	if c.Shutdown.Delay >= c.Shutdown.Timeout && c.Shutdown.Timeout > 0 {
+		fault("shutdown.delay", "must be shorter than shutdown.timeout, which includes it")
+	}
 }
 
 func (l *loader) checkLLM(fault func(key, format string, args ...any)) {

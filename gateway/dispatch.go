@@ -34,9 +34,7 @@ func (x *exchange) dispatch(ctx context.Context) (wire.Result, error) {
 		if err := x.begin(); err != nil {
 			return wire.Result{}, err
 		}
-		for _, s := range x.view().Servers() {
-			x.g.pool.Server(s.Key).Tell(x.req)
-		}
+		x.g.pool.Tell(x.req, x.view().Servers())
 		return wire.Result{}, nil
 	case wire.Ping, wire.Unsubscribe:
 		return wire.Result{}, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/llm"
@@ -27,6 +28,8 @@ const (
 // Gateway is a [wire.Handler] for requests whose caller is known.
 type Gateway struct {
 	config  *config.Config
+	cluster *cluster.Cluster
+	afar    afar
 	log     *audit.Log
 	policy  *policy.Policy
 	catalog *catalog.Catalog
@@ -48,19 +51,20 @@ type Gateway struct {
 }
 
 // New returns a gateway, and starts to connect to its servers.
-func New(c *config.Config, secret string, log *audit.Log) *Gateway {
+func New(c *config.Config, secret string, replicas *cluster.Cluster, log *audit.Log) *Gateway {
 	g := &Gateway{
-		config: c, log: log, policy: policy.New(c.Roles), states: seal.NewBox[roundState](secret, seal.Rounds),
+		config: c, cluster: replicas, log: log, policy: policy.New(c.Roles), states: seal.NewBox[roundState](secret, seal.Rounds),
 		tasks:   seal.NewBox[taskState](secret, seal.Tasks),
 		hub:     hub{listeners: map[wire.Owner][]*listener{}},
 		parking: parking{calls: map[string]*parked{}},
 	}
 	if c.LLM.URL != "" {
-		g.model = llm.New(c.LLM)
+		g.model = llm.New(c.LLM, replicas)
 	}
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	g.catalog = catalog.New(c, g.policy, g.hub.wake)
-	g.pool = upstream.NewPool(c, observer{g.catalog, g})
+	g.afar = newAfar(g)
+	g.pool = upstream.NewPool(c, replicas, observer{g.catalog, g})
 	g.pool.Start()
 
 	ready, tried := context.WithTimeout(g.ctx, startWait)
@@ -74,15 +78,21 @@ func New(c *config.Config, secret string, log *audit.Log) *Gateway {
 	return g
 }
 
+// Join learns what the other replicas show to single users. The cluster must have started.
+func (g *Gateway) Join() { g.pool.Join() }
+
 // ErrStopping is the cause with which a shutdown ends requests.
 var ErrStopping = wire.Failuref(wire.OutcomeUnknown, "the gateway is shutting down: outcome unknown")
+
+// Cancel ends the calls that have outlived their requests.
+func (g *Gateway) Cancel() { g.stop(ErrStopping) }
 
 // Close waits for running requests, whose contexts the caller has ended, and then stops the servers.
 func (g *Gateway) Close() {
 	g.mu.Lock()
 	g.closed = true
 	g.mu.Unlock()
-	g.stop(ErrStopping)
+	g.Cancel()
 	g.work.Wait()
 	g.pool.Close()
 }
@@ -93,10 +103,23 @@ func (g *Gateway) Started() <-chan struct{} { return g.ready.Done() }
 // Ready reports whether the gateway has started and can record requests.
 func (g *Gateway) Ready() bool { return g.ready.Err() != nil && g.log.Healthy() }
 
+// Busy reports whether a request runs here, or a call waits for a client's answer.
+func (g *Gateway) Busy() bool {
+	g.parking.mu.Lock()
+	parked := len(g.parking.calls)
+	g.parking.mu.Unlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return parked+g.running.Total() > 0
+}
+
 // Report returns how each server is doing, and what the config says in vain.
 func (g *Gateway) Report() *Report { return newReport(g.config, g.policy, g.catalog, g.pool) }
 
-// EndSession frees what servers hold for a session that has ended.
+// Status returns how a server is doing.
+func (g *Gateway) Status(server string) upstream.Status { return g.pool.Server(server).Status() }
+
+// EndSession frees what servers hold for a session that has ended. It does not block.
 func (g *Gateway) EndSession(owner wire.Owner) { g.pool.EndSession(owner) }
 
 // Handle implements [wire.Handler]. Its errors are [*wire.Error].

@@ -19,11 +19,11 @@ type hub struct {
 
 type listener struct {
 	x       *exchange
-	changed chan struct{}
+	changed wire.Signal
 }
 
 func (h *hub) add(x *exchange) *listener {
-	l, user := &listener{x, make(chan struct{}, 1)}, x.req.Caller.User()
+	l, user := &listener{x, wire.NewSignal()}, x.req.Caller.User()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.listeners[user] = append(h.listeners[user], l)
@@ -59,10 +59,7 @@ func (h *hub) of(owner wire.Owner) (found []*listener) {
 // wake has an owner's listeners look at their lists again.
 func (h *hub) wake(owner wire.Owner) {
 	for _, l := range h.of(owner) {
-		select {
-		case l.changed <- struct{}{}:
-		default:
-		}
+		l.changed.Raise()
 	}
 }
 
@@ -97,23 +94,36 @@ func (p *ownerPeer) relays() (relays []*relay) {
 }
 
 func (p *ownerPeer) Notify(n wire.Notification) {
+	p.notifyHere(n)
+	p.g.afar.notify.Publish(toOwner[wire.Notification]{Server: p.server.Key, Owner: p.owner, Body: n})
+}
+
+func (p *ownerPeer) notifyHere(n wire.Notification) {
 	for _, r := range p.relays() {
 		r.Notify(n)
 	}
 }
 
 // Ask tries the clients that can answer, and only then one on whose account the model may.
-func (p *ownerPeer) Ask(ctx context.Context, questions wire.Questions) (wire.Answers, error) {
-	var unable *relay
-	for _, r := range p.relays() {
-		if r.x.req.Client.Capabilities.Check(questions) != nil {
-			unable = r
-		} else if answers, err := r.Ask(ctx, questions); !errors.Is(err, wire.ErrNoClient) {
-			return answers, err
+func (p *ownerPeer) Ask(ctx context.Context, questions wire.Questions) (answers wire.Answers, err error) {
+	for _, modelToo := range []bool{false, true} {
+		if answers, err = p.askHere(ctx, questions, modelToo); errors.Is(err, wire.ErrNoClient) {
+			answers, err = p.g.afar.ask.Any(ctx, toOwner[wire.Questions]{p.server.Key, p.owner, questions, modelToo}, wire.ErrNoClient)
+		}
+		if !errors.Is(err, wire.ErrNoClient) {
+			break
 		}
 	}
-	if unable == nil {
-		return nil, wire.ErrNoClient
+	return answers, err
+}
+
+func (p *ownerPeer) askHere(ctx context.Context, questions wire.Questions, modelToo bool) (wire.Answers, error) {
+	for _, r := range p.relays() {
+		if able := r.x.req.Client.Capabilities.Check(questions) == nil; able != modelToo {
+			if answers, err := r.Ask(ctx, questions); !errors.Is(err, wire.ErrNoClient) {
+				return answers, err
+			}
+		}
 	}
-	return unable.Ask(ctx, questions)
+	return nil, wire.ErrNoClient
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -29,7 +30,9 @@ type ServerReport struct {
 func Check(ctx context.Context, c *config.Config, offline bool) *Report {
 	rules := policy.New(c.Roles)
 	shelves := catalog.New(c, rules, func(wire.Owner) {})
-	pool := upstream.NewPool(c, observer{Catalog: shelves})
+	alone, _ := cluster.New(cluster.Options{}) // which cannot fail without Redis
+	defer alone.Close()
+	pool := upstream.NewPool(c, alone, observer{Catalog: shelves})
 	defer pool.Close()
 	if !offline {
 		pool.Start()

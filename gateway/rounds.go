@@ -8,15 +8,17 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // roundState is what a requestState holds. It is a stored format.
 type roundState struct {
-	Call     string     `json:"call"`
-	Expires  int64      `json:"expires"`           // in Unix milliseconds
-	Upstream wire.Value `json:"upstream,omitzero"` // a modern server's own requestState
-	Parked   string     `json:"parked,omitzero"`   // the ticket of a call that waits in the gateway
+	Call     string          `json:"call"`
+	Expires  int64           `json:"expires"`           // in Unix milliseconds
+	Upstream wire.Value      `json:"upstream,omitzero"` // a modern server's own requestState
+	Parked   string          `json:"parked,omitzero"`   // the ticket of a call that waits in the gateway
+	Replica  cluster.Replica `json:"replica"`           // where it waits, or whose link the server's state came from
 }
 
 // round runs one round of a request that may take several. Each has its own record,
@@ -31,7 +33,7 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 		}
 		x.call.CallID, out.Params = state.Call, out.Params.Without("requestState")
 		if state.Upstream != nil {
-			out.Params = out.Params.With("requestState", state.Upstream)
+			out.Params, out.Replica = out.Params.With("requestState", state.Upstream), string(state.Replica)
 		}
 	}
 	if err := x.begin(); err != nil {
@@ -40,7 +42,7 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 	var ticket string
 	switch client := &x.req.Client; {
 	case state.Parked != "":
-		result, ticket, err = x.unpark(ctx, state.Parked)
+		result, ticket, err = x.unparkAt(ctx, state.Replica, state.Parked)
 	case client.Modern() && client.Capabilities.CanAsk():
 		result, ticket, err = x.runParkable(ctx, out)
 	default:
@@ -49,14 +51,19 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 	if err != nil || !result.NeedsInput() {
 		return result, err
 	}
+	var upstream wire.Value
 	if ticket == "" { // the questions of a parked call have their records
+		upstream = result.Fields.Get("requestState")
 		if err := x.recordRelayed(result); err != nil {
 			return wire.Result{}, err
 		}
 	}
+	if state.Replica == "" || ticket != "" && state.Parked == "" {
+		state.Replica = x.g.cluster.Self()
+	}
 	sealed, err := x.g.states.Seal(roundState{
 		Call: x.callID(), Expires: time.Now().Add(x.g.config.Limits.AnswerTime).UnixMilli(),
-		Upstream: result.Fields.Get("requestState"), Parked: ticket,
+		Upstream: upstream, Parked: ticket, Replica: state.Replica,
 	}, x.binding())
 	return wire.NewResult(result.Fields.With("requestState", wire.Quote(sealed))...), err
 }

@@ -4,18 +4,20 @@ import (
 	"context"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // taskState is what the task id that a client sees holds. It is a stored format.
 type taskState struct {
-	ID      string `json:"id"` // the server's own
-	Server  string `json:"server"`
-	Tool    string `json:"tool"`
-	Call    string `json:"call"`
-	Session string `json:"session,omitzero"` // whose link it runs on
-	Modern  bool   `json:"modern,omitzero"`
-	Expires int64  `json:"expires"` // in Unix seconds
+	ID      string          `json:"id"` // the server's own
+	Server  string          `json:"server"`
+	Tool    string          `json:"tool"`
+	Call    string          `json:"call"`
+	Session string          `json:"session,omitzero"` // whose link it runs on
+	Replica cluster.Replica `json:"replica,omitzero"` // or, on a shared link, whose
+	Modern  bool            `json:"modern,omitzero"`
+	Expires int64           `json:"expires"` // in Unix seconds
 }
 
 func (x *exchange) taskBinding() []byte {
@@ -44,7 +46,7 @@ func (x *exchange) openTask() (*wire.Request, error) {
 	}
 	x.call.Rule, x.taskIDs = x.route.Reason, map[string]string{state.ID: shown}
 	out := *x.req
-	out.Session, out.Params = state.Session, out.Params.With("taskId", wire.Quote(state.ID))
+	out.Session, out.Replica, out.Params = state.Session, string(state.Replica), out.Params.With("taskId", wire.Quote(state.ID))
 	return &out, nil
 }
 
@@ -80,7 +82,7 @@ func (x *exchange) shownTask(id string) wire.Value {
 	if x.taskIDs[id] == "" {
 		// Sealing fails only for text that is not Unicode, which Text does not return.
 		shown, _ := x.g.tasks.Seal(taskState{
-			ID: id, Server: x.route.Server.Key, Tool: x.route.Name, Call: x.callID(), Session: x.req.Session,
+			ID: id, Server: x.route.Server.Key, Tool: x.route.Name, Call: x.callID(), Session: x.req.Session, Replica: x.g.cluster.Self(),
 			Modern: x.req.Client.Modern(), Expires: time.Now().Add(wire.TaskLifetime).Unix(),
 		}, x.taskBinding())
 		if x.taskIDs == nil {

@@ -2,26 +2,52 @@ package session
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// tidy ends idle sessions and frees stored events, until the store is closed.
+const sweepInterval = 30 * time.Second
+
+// tidy keeps working sessions alive, lets go of those that have ended, and frees old events.
 func (s *Store) tidy() {
-	ticker := time.NewTicker(min(30*time.Second, s.limits.SessionIdle))
+	ticker := time.NewTicker(max(min(sweepInterval, s.renewal), time.Millisecond))
 	defer ticker.Stop()
 	for {
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-ticker.C:
-			for _, session := range slices.Concat(s.byUser()...) {
-				if session.idle() > s.limits.SessionIdle {
-					s.Delete(session)
-				} else {
-					session.expireStreams(time.Now().Add(-ReplayTime))
-				}
+		case <-s.shaken:
+		}
+		for _, session := range s.all() {
+			// What fails is tried at the next sweep.
+			switch row := session.cached.Load(); {
+			case row == nil, s.ctx.Err() != nil:
+			case session.idle() == 0 && time.Since(row.Value.Used) >= s.renewal:
+				_ = session.refresh()
+			case time.Since(row.Value.Used) >= s.lifetime(), s.cluster.Interrupted(row.Read) && session.idle() < ReplayTime:
+				_ = session.Reload()
 			}
+			session.expireStreams(time.Now().Add(-ReplayTime))
+		}
+	}
+}
+
+// account notes that stored streams have grown or shrunk.
+func (s *Store) account(bytes int) {
+	if s.buffered.Add(int64(bytes)) > int64(s.limits.ReplayBuffer) && bytes > 0 {
+		s.full.Raise()
+	}
+}
+
+func (s *Store) keepSmall() {
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
 		case <-s.full:
 			s.reclaim()
 			time.Sleep(10 * time.Millisecond) // what is being sent cannot be freed, however often it is tried
@@ -29,47 +55,19 @@ func (s *Store) tidy() {
 	}
 }
 
-func (s *Store) byUser() [][]*Session {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	all := make([][]*Session, 0, len(s.ofUser))
-	for _, sessions := range s.ofUser {
-		all = append(all, slices.Clone(sessions))
-	}
-	return all
-}
-
-// account notes that stored streams have grown or shrunk.
-func (s *Store) account(bytes int) {
-	if s.buffered.Add(int64(bytes)) > int64(s.limits.ReplayBuffer) && bytes > 0 {
-		select {
-		case s.full <- struct{}{}:
-		default:
-		}
-	}
-}
-
 // reclaim brings stored streams under their limit. It takes from the user who holds
 // the most, and first what was already sent once.
 func (s *Store) reclaim() {
-	type holding struct {
-		streams []*Stream
-		bytes   int
-	}
-	var users []holding
-	for _, sessions := range s.byUser() {
-		var h holding
-		for _, session := range sessions {
-			for _, stream := range session.storedStreams() {
-				h.streams, h.bytes = append(h.streams, stream), h.bytes+stream.bytes()
-			}
+	streams, bytes := map[wire.Owner][]*Stream{}, map[wire.Owner]int{}
+	for _, session := range s.all() {
+		for _, stream := range session.storedStreams() {
+			user := session.Owner.User()
+			streams[user], bytes[user] = append(streams[user], stream), bytes[user]+stream.bytes()
 		}
-		users = append(users, h)
 	}
-	slices.SortFunc(users, func(a, b holding) int { return cmp.Compare(b.bytes, a.bytes) })
-	for _, h := range users {
+	for _, user := range slices.SortedFunc(maps.Keys(bytes), func(a, b wire.Owner) int { return cmp.Compare(bytes[b], bytes[a]) }) {
 		for _, unsentToo := range []bool{false, true} {
-			for _, stream := range h.streams {
+			for _, stream := range streams[user] {
 				if s.buffered.Load() <= int64(s.limits.ReplayBuffer)/4*3 {
 					return
 				}

@@ -2,38 +2,44 @@ package session
 
 import (
 	"context"
-	"crypto/rand"
+	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// Session is one legacy client's. It is safe for concurrent use.
+// Session is one legacy client's, as this replica serves it. It is safe for concurrent use.
 type Session struct {
-	ID     string
-	Owner  wire.Owner
-	Client wire.Client
+	Owner wire.Owner
 
 	store    *Store
 	ctx      context.Context
 	end      context.CancelCauseFunc
 	lastUsed atomic.Int64 // in Unix nanoseconds
 	working  atomic.Int32 // its requests and open streams
-	logLevel atomic.Int32
-	listened atomic.Bool
 
-	mu            sync.Mutex
-	subscriptions []string
-	tasks         []string
-	tasksDropped  int
-	requests      map[*request]struct{}
-	questions     map[string]chan *wire.Message // by id
-	lastQuestion  int64
-	streams       []*Stream // oldest first
+	// changing is held while the record is read or written. It is taken before mu.
+	changing sync.Mutex
+	cached   atomic.Pointer[cluster.Row[record]] // nil until the record is first read
+
+	mu           sync.Mutex
+	home         context.Context
+	leaveHome    context.CancelFunc
+	requests     map[*request]struct{}
+	questions    map[string]chan *wire.Message // by id
+	lastQuestion int64
+	streams      []*Stream // oldest first
+}
+
+func newSession(store *Store, owner wire.Owner) *Session {
+	s := &Session{Owner: owner, store: store, lastQuestion: store.cluster.FirstID()}
+	s.ctx, s.end = context.WithCancelCause(store.ctx)
+	s.touch()
+	return s
 }
 
 type request struct {
@@ -43,15 +49,21 @@ type request struct {
 
 func (s *Session) touch() { s.lastUsed.Store(time.Now().UnixNano()) }
 
+// idle is 0 only while the session is at work.
 func (s *Session) idle() time.Duration {
 	if s.working.Load() > 0 {
 		return 0
 	}
-	return time.Since(time.Unix(0, s.lastUsed.Load()))
+	return max(time.Since(time.Unix(0, s.lastUsed.Load())), 1)
 }
 
-func (s *Session) close() {
-	s.end(wire.Cancellation("the session has ended"))
+var errEnded = wire.Cancellation("the session has ended")
+
+// close lets go of all that this replica has of the session. It does not block.
+func (s *Session) close(cause error) {
+	if s.end(cause); !s.store.drop(s) {
+		return
+	}
 	s.mu.Lock()
 	streams := s.streams
 	s.streams = nil
@@ -59,62 +71,13 @@ func (s *Session) close() {
 	for _, stream := range streams {
 		stream.forget()
 	}
-	s.store.ended(s.Owner)
+	if errors.Is(cause, errEnded) {
+		s.store.ended(s.Owner)
+	}
 }
 
 // Context ends with the session.
 func (s *Session) Context() context.Context { return s.ctx }
-
-// LogLevel returns the level that the client last set.
-func (s *Session) LogLevel() wire.LogLevel { return wire.LogLevel(s.logLevel.Load()) }
-
-// SetLogLevel stores the client's level.
-func (s *Session) SetLogLevel(level wire.LogLevel) { s.logLevel.Store(int32(level)) }
-
-// FirstGET notes that the client has opened the session's own stream, and reports whether it never had.
-func (s *Session) FirstGET() bool { return !s.listened.Swap(true) }
-
-// Subscriptions returns the URIs that the client has subscribed to.
-func (s *Session) Subscriptions() []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.subscriptions)
-}
-
-// SetSubscribed adds a URI to the subscriptions, or removes it.
-func (s *Session) SetSubscribed(uri string, subscribed bool) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch i, found := slices.BinarySearch(s.subscriptions, uri); {
-	case found == subscribed:
-	case found:
-		s.subscriptions = slices.Delete(s.subscriptions, i, i+1)
-	case len(s.subscriptions) >= s.store.limits.Subscriptions:
-		return wire.Limited("a session can have %d subscriptions (limits.subscriptions)", len(s.subscriptions))
-	default:
-		s.subscriptions = slices.Insert(s.subscriptions, i, uri)
-	}
-	return nil
-}
-
-// keptTasks is how many of its newest tasks a session can list.
-const keptTasks = 200
-
-// AddTask notes the id of a task that the client has started.
-func (s *Session) AddTask(id string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.tasks = append(s.tasks, id); len(s.tasks) > keptTasks {
-		s.tasks, s.tasksDropped = s.tasks[1:], s.tasksDropped+1
-	}
-}
-
-// Tasks returns those ids, oldest first, and how many came before them.
-func (s *Session) Tasks() (ids []string, first int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.tasks), s.tasksDropped
-}
 
 // Run returns the context of a request, which ends with Cancel or with the session,
 // and not with the client's connection. The session is in use until done is called.
@@ -138,8 +101,13 @@ func (s *Session) Run(id wire.Value) (ctx context.Context, done func()) {
 	}
 }
 
-// Cancel ends the running requests with this id.
+// Cancel ends the running requests with this id, on any replica.
 func (s *Session) Cancel(id wire.Value) {
+	s.cancelHere(id)
+	s.store.peers.cancel.Publish(about[wire.Value]{s.Owner, id})
+}
+
+func (s *Session) cancelHere(id wire.Value) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for r := range s.requests {
@@ -166,8 +134,17 @@ func (s *Session) Expect() (id wire.Value, answer <-chan *wire.Message, done fun
 	}
 }
 
-// Answer hands on a client's response, and reports whether a question waited for it.
+// Answer hands on a client's response, and reports whether a question on any replica waited for it.
 func (s *Session) Answer(m *wire.Message) bool {
+	if s.answerHere(m) {
+		return true
+	}
+	// One that is slow to say so still gets it.
+	taken, whole := s.store.peers.answer.Each(about[*wire.Message]{s.Owner, m})
+	return !whole || slices.Contains(taken, true)
+}
+
+func (s *Session) answerHere(m *wire.Message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	waiting := s.questions[string(m.ID)]
@@ -176,50 +153,4 @@ func (s *Session) Answer(m *wire.Message) bool {
 		waiting <- m
 	}
 	return waiting != nil
-}
-
-// keptStreams is how many of a session's streams are kept after they were sent whole.
-const keptStreams = 64
-
-// NewStream returns a stream that a caller with these roles can resume. Its id starts with prefix.
-func (s *Session) NewStream(prefix string, roles []string) *Stream {
-	stream := NewStream(s.store.limits)
-	stream.id, stream.roles = prefix+rand.Text()[:12], roles
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
-		return stream
-	}
-	stream.store = s.store
-	if len(s.streams) >= keptStreams {
-		if i := slices.IndexFunc(s.streams[:len(s.streams)-keptStreams+1], (*Stream).sentWhole); i >= 0 {
-			s.streams[i].forget()
-			s.streams = slices.Delete(s.streams, i, i+1)
-		}
-	}
-	s.streams = append(s.streams, stream)
-	return stream
-}
-
-// Resume returns a reader for all that followed an event. It fails with [ErrGone]
-// unless it can give all of that, to a caller whose roles have not changed.
-func (s *Session) Resume(eventID string, roles []string) (*Reader, error) {
-	for _, stream := range s.storedStreams() {
-		if strings.HasPrefix(eventID, stream.id) && slices.Equal(stream.roles, roles) {
-			return stream.Resume(eventID)
-		}
-	}
-	return nil, ErrGone
-}
-
-func (s *Session) storedStreams() []*Stream {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.streams)
-}
-
-func (s *Session) expireStreams(before time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.streams = slices.DeleteFunc(s.streams, func(stream *Stream) bool { return stream.expire(before) })
 }

@@ -1,5 +1,5 @@
 // Package session keeps the sessions of legacy clients, and the event streams that
-// such a client can resume.
+// such a client can resume. Any replica can serve any request of a session.
 package session
 
 import (
@@ -7,43 +7,72 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// Store holds sessions in memory. It is safe for concurrent use.
+// Store holds the records of sessions in a cluster, and what this replica runs for them.
+// It is safe for concurrent use. Its methods can fail with [cluster.ErrUnavailable].
 type Store struct {
-	limits config.Limits
-	ended  func(wire.Owner)
+	cluster *cluster.Cluster
+	limits  config.Limits
+	ended   func(wire.Owner)
 
-	ctx      context.Context
-	stop     context.CancelCauseFunc
-	janitor  sync.WaitGroup
-	buffered atomic.Int64  // the bytes in all stored streams
-	full     chan struct{} // tells the janitor that they are too many
+	records *cluster.Table[record]
+	roster  *cluster.Roster
+	// renewal is how old a record may be before its session's use is written to it.
+	renewal time.Duration
+	peers   peers
+	backup  *backup // nil unless the cluster is shared
 
-	mu       sync.RWMutex
-	sessions map[string]*Session
-	ofUser   map[wire.Owner][]*Session
+	ctx        context.Context
+	stop       context.CancelCauseFunc
+	background sync.WaitGroup
+	buffered   atomic.Int64 // the bytes in all stored streams
+	full       wire.Signal  // tells the janitor that they are too many
+	shaken     wire.Signal  // tells it that records may have changed unannounced
+
+	mu     sync.RWMutex
+	ofUser map[wire.Owner]map[string]*Session // those that this replica has served, by digest
 }
 
-// NewStore returns an empty store. It calls ended with the owner of each session that ends.
-func NewStore(limits config.Limits, ended func(wire.Owner)) *Store {
-	s := &Store{limits: limits, ended: ended, full: make(chan struct{}, 1), sessions: map[string]*Session{}, ofUser: map[wire.Owner][]*Session{}}
+// NewStore returns the store of a cluster that has not started. It calls ended, which must
+// not block, with the owner of each session that ends.
+func NewStore(c *cluster.Cluster, limits config.Limits, ended func(wire.Owner)) *Store {
+	s := &Store{
+		cluster: c, limits: limits, ended: ended, renewal: min(limits.SessionIdle/4, 10*time.Minute),
+		full: wire.NewSignal(), shaken: wire.NewSignal(), ofUser: map[wire.Owner]map[string]*Session{},
+	}
+	s.records, s.roster = cluster.NewTable[record](c, "session", s.lifetime()), cluster.NewRoster(c, "sessions", s.lifetime())
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
-	s.janitor.Go(s.tidy)
+	s.peers = newPeers(s)
+	if c.Shared() {
+		s.backup = newBackup(c)
+	}
+	c.Watch(s.shaken.Raise)
+	s.background.Go(s.tidy)
+	s.background.Go(s.keepSmall)
 	return s
 }
 
-// Close cancels all that sessions have running.
-func (s *Store) Close(cause error) {
-	s.stop(cause)
-	s.janitor.Wait()
+func (s *Store) lifetime() time.Duration { return s.limits.SessionIdle + s.renewal }
+
+// Cancel ends all that sessions have running here. The sessions go on elsewhere.
+func (s *Store) Cancel(cause error) { s.stop(cause) }
+
+// Close stores what streams still have, for other replicas to replay.
+func (s *Store) Close() {
+	s.stop(nil)
+	s.background.Wait()
+	s.backup.close()
 }
 
 // Digest returns what stands for a session id in records. The id itself is a credential.
@@ -52,77 +81,123 @@ func Digest(id string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// Create starts a session. Clients rarely end theirs, so at a limit the user's
-// longest unused one makes room, unless they are all at work.
-func (s *Store) Create(user wire.Owner, client wire.Client) (*Session, error) {
+func nameOf(owner wire.Owner) string {
+	return string(wire.Strings([]string{owner.Issuer, owner.Subject, owner.Session}))
+}
+
+// Create starts a session, and returns it with its id.
+func (s *Store) Create(user wire.Owner, client wire.Client) (_ *Session, id string, err error) {
 	client.Capabilities.Object = client.Capabilities.Clone()
-	created := &Session{ID: rand.Text(), Owner: user, Client: client, store: s}
-	created.Owner.Session = Digest(created.ID)
-	created.touch()
-
-	s.mu.Lock()
-	var evicted *Session
-	if mine := s.ofUser[user]; len(mine) >= s.limits.SessionsPerUser || len(s.sessions) >= s.limits.Sessions {
-		if evicted = leastUsed(mine); evicted == nil {
-			s.mu.Unlock()
-			if len(mine) >= s.limits.SessionsPerUser {
-				return nil, wire.Limited("you have %d sessions in use, which is the limit (limits.sessionsPerUser): end one", len(mine))
-			}
-			return nil, wire.Limited("the gateway has %d sessions, which is the limit (limits.sessions): try again later", s.limits.Sessions)
-		}
-		s.remove(evicted)
+	id, owner := rand.Text(), user
+	owner.Session = Digest(id)
+	row, _, err := s.records.Swap(nameOf(owner), cluster.Row[record]{}, &record{Client: client, Used: time.Now()})
+	if err != nil {
+		return nil, "", err
 	}
-	created.ctx, created.end = context.WithCancelCause(s.ctx)
-	s.sessions[created.ID], s.ofUser[user] = created, append(s.ofUser[user], created)
-	s.mu.Unlock()
-	if evicted != nil {
-		evicted.close()
+	created := s.local(owner, true)
+	created.cached.Store(&row)
+	if err := s.admit(owner); err != nil {
+		_ = s.remove(owner) // or else it expires
+		created.close(errEnded)
+		return nil, "", err
 	}
-	return created, nil
+	return created, id, nil
 }
 
-// evictAfter is how long a session must have been unused before it gives way.
-const evictAfter = time.Minute
+// ErrUnknown says that the user has no such session. Another user's looks like none.
+var ErrUnknown = wire.Errorf(wire.CodeInvalidRequest, "unknown or expired session: start a new one with initialize")
 
-func leastUsed(sessions []*Session) (least *Session) {
-	longest := evictAfter
-	for _, s := range sessions {
-		if idle := s.idle(); idle >= longest {
-			least, longest = s, idle
-		}
-	}
-	return least
-}
-
-// Get returns the user's session with this id, or nil. Another user's looks like none.
-func (s *Store) Get(id string, user wire.Owner) *Session {
-	s.mu.RLock()
-	found := s.sessions[id]
-	s.mu.RUnlock()
-	if found == nil || found.Owner.User() != user || found.idle() > s.limits.SessionIdle {
-		return nil
-	}
+// Get returns an owner's session, and notes that it is in use.
+func (s *Store) Get(owner wire.Owner) (*Session, error) {
+	// It is listed before it is read, so that no change can pass it by.
+	found := s.local(owner, true)
 	found.touch()
-	return found
+	err := found.refresh()
+	if err != nil && found.cached.Load() == nil {
+		found.close(err)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case found.ctx.Err() == nil:
+		return found, nil
+	case errors.Is(context.Cause(found.ctx), errEnded):
+		return nil, ErrUnknown
+	}
+	return nil, cluster.ErrUnavailable
 }
 
-// Delete ends a session, and all that it has running.
-func (s *Store) Delete(session *Session) {
+// local returns what this replica has of a session. If that is nothing, create starts it.
+func (s *Store) local(owner wire.Owner, create bool) *Session {
+	s.mu.RLock()
+	found := s.ofUser[owner.User()][owner.Session]
+	s.mu.RUnlock()
+	if found != nil || !create {
+		return found
+	}
 	s.mu.Lock()
-	present := s.sessions[session.ID] == session
-	if present {
-		s.remove(session)
+	defer s.mu.Unlock()
+	if s.ofUser[owner.User()] == nil {
+		s.ofUser[owner.User()] = map[string]*Session{}
 	}
-	s.mu.Unlock()
-	if present {
-		session.close()
+	sessions := s.ofUser[owner.User()]
+	if sessions[owner.Session] == nil {
+		sessions[owner.Session] = newSession(s, owner)
 	}
+	return sessions[owner.Session]
 }
 
-func (s *Store) remove(session *Session) {
-	user := session.Owner.User()
-	delete(s.sessions, session.ID)
-	if s.ofUser[user] = slices.DeleteFunc(s.ofUser[user], func(other *Session) bool { return other == session }); len(s.ofUser[user]) == 0 {
-		delete(s.ofUser, user)
+// drop reverses local, and reports whether that was still to do.
+func (s *Store) drop(session *Session) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sessions := s.ofUser[session.Owner.User()]
+	if sessions[session.Owner.Session] != session {
+		return false
+	}
+	if delete(sessions, session.Owner.Session); len(sessions) == 0 {
+		delete(s.ofUser, session.Owner.User())
+	}
+	return true
+}
+
+func (s *Store) all() (all []*Session) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, sessions := range s.ofUser {
+		all = slices.AppendSeq(all, maps.Values(sessions))
+	}
+	return all
+}
+
+// Delete ends a session, and all that it has running on any replica.
+func (s *Store) Delete(session *Session) error {
+	if err := s.remove(session.Owner); err != nil {
+		return err
+	}
+	s.cluster.Flush()
+	return nil
+}
+
+func (s *Store) remove(owner wire.Owner) error {
+	if err := s.records.Delete(nameOf(owner)); err != nil {
+		return err
+	}
+	s.removed(owner)
+	return nil
+}
+
+// removed does all that follows the deletion of a record.
+func (s *Store) removed(owner wire.Owner) {
+	s.peers.changed.Publish(change{Owner: owner})
+	s.end(owner)
+	s.dismiss(owner)
+}
+
+func (s *Store) end(owner wire.Owner) {
+	if found := s.local(owner, false); found != nil {
+		found.close(errEnded)
+	} else {
+		s.ended(owner)
 	}
 }

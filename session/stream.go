@@ -1,14 +1,14 @@
 package session
 
 import (
-	"errors"
+	"context"
+	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 const (
@@ -21,10 +21,10 @@ const (
 )
 
 // ErrGone says that a stream no longer has all that a reader needs.
-var ErrGone = errors.New("the stream is unknown, no longer has all the events that follow, or began under other roles")
+var ErrGone = wire.Errorf(wire.CodeInvalidRequest, "the stream cannot be resumed after this Last-Event-ID: it is unknown, no longer has all the events that follow, or began under other roles")
 
 // ErrReplaced ends a reader when another takes over its stream.
-var ErrReplaced = errors.New("another connection has taken over the stream")
+var ErrReplaced = wire.Cancellation("another connection has taken over the stream")
 
 // Stream is a bounded queue of events, with one reader at a time. Its writers never
 // wait: past the bound the oldest events go, and a reader that needed them fails.
@@ -32,6 +32,12 @@ type Stream struct {
 	id    string // empty if it cannot be resumed
 	roles []string
 	limit int
+
+	backup *backup // nil unless it is kept in Redis too
+	log    string
+	owed   []wire.Value
+	// written is nil unless the stream mirrors another replica's.
+	written wire.Signal
 
 	mu     sync.Mutex
 	store  *Store // nil unless it is kept for resumption
@@ -41,6 +47,8 @@ type Stream struct {
 	size   int
 	closed time.Time
 	reader *Reader
+	copied copied
+	failed error // of a mirror
 }
 
 type event struct {
@@ -53,30 +61,86 @@ func NewStream(limits config.Limits) *Stream {
 	return &Stream{limit: int(limits.MessageSize) + backlog}
 }
 
+func newMirror() *Stream { return &Stream{limit: math.MaxInt, written: wire.NewSignal()} }
+
+// mirror has the stream stand for another from an offset on, and returns its reader.
+func (s *Stream) mirror(id string, offset int) *Reader {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.id, s.first = id, offset
+	return s.attach(offset)
+}
+
+// awaitSent blocks until a mirror's reader has sent all that it has.
+func (s *Stream) awaitSent(ctx context.Context) error {
+	for s.bytes() > 0 {
+		select {
+		case <-s.written:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+func (s *Stream) fail(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failed = err
+	s.reader.signal()
+}
+
 // Append adds an event, and reports whether the stream was still open.
-func (s *Stream) Append(data []byte) bool {
+func (s *Stream) Append(data []byte) bool { return s.add([][]byte{data}, false) }
+
+// Close ends the stream with these events, which are stored all or none.
+func (s *Stream) Close(last ...[]byte) { s.add(last, true) }
+
+func (s *Stream) add(events [][]byte, last bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closed.IsZero() {
 		return false
 	}
-	s.events = append(s.events, event{data: data})
-	s.resize(len(data) + eventOverhead)
+	for _, data := range events {
+		s.events = append(s.events, event{data: data})
+		s.resize(len(data) + eventOverhead)
+	}
 	for s.size > s.limit && len(s.events) > 1 {
 		s.dropUpTo(s.first + 1)
 	}
-	s.reader.signal()
+	if last {
+		s.closed = time.Now()
+	}
+	if s.changed(); !s.heldBack() {
+		s.reader.signal()
+	}
 	return true
 }
 
-// Close ends the stream after the events that it has.
-func (s *Stream) Close() {
+func (s *Stream) changed() {
+	if s.backup != nil {
+		s.backup.note(s)
+	}
+}
+
+// heldBack reports whether events wait until they are in Redis.
+func (s *Stream) heldBack() bool { return s.backup != nil && !s.backup.failing.Load() }
+
+func (s *Stream) wakeReader() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed.IsZero() {
-		s.closed = time.Now()
-	}
 	s.reader.signal()
+}
+
+func (s *Stream) end() int { return s.first + len(s.events) }
+
+// data appends the events between two offsets.
+func (s *Stream) data(all [][]byte, from, to int) [][]byte {
+	for _, e := range s.events[from-s.first : to-s.first] {
+		all = append(all, e.data)
+	}
+	return all
 }
 
 // Attended reports whether the stream has a reader.
@@ -96,19 +160,18 @@ func (s *Stream) Read() (_ *Reader, whole bool) {
 
 // Resume returns a reader for all that followed one of the stream's events.
 func (s *Stream) Resume(eventID string) (*Reader, error) {
-	offset, ours := strings.CutPrefix(eventID, s.id+"-")
+	id, offset, ok := parseEventID(eventID)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	n, err := strconv.Atoi(offset)
-	if !ours || err != nil || n < s.first || n > s.first+len(s.events) {
+	if !ok || id != s.id || offset < s.first || offset > s.end() {
 		return nil, ErrGone
 	}
-	return s.attach(n), nil
+	return s.attach(offset), nil
 }
 
 func (s *Stream) attach(offset int) *Reader {
 	s.reader.signal()
-	s.reader, s.sent = &Reader{stream: s, offset: offset, ready: make(chan struct{}, 1)}, offset
+	s.reader, s.sent = &Reader{stream: s, offset: offset, ready: wire.NewSignal()}, offset
 	return s.reader
 }
 
@@ -126,7 +189,9 @@ func (s *Stream) dropUpTo(offset int) {
 	}
 	clear(s.events[:n])
 	s.events, s.first = s.events[n:], s.first+n
-	s.resize(-freed)
+	if s.resize(-freed); n > 0 && s.store != nil {
+		s.changed()
+	}
 }
 
 func (s *Stream) bytes() int {
@@ -138,7 +203,7 @@ func (s *Stream) bytes() int {
 func (s *Stream) sentWhole() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !s.closed.IsZero() && s.sent == s.first+len(s.events)
+	return !s.closed.IsZero() && s.sent == s.end()
 }
 
 // shed frees what was sent, and with unsentToo also what no reader is waiting for.
@@ -146,7 +211,7 @@ func (s *Stream) shed(unsentToo bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.dropUpTo(s.sent); unsentToo && s.reader == nil {
-		s.dropUpTo(s.first + len(s.events))
+		s.dropUpTo(s.end())
 	}
 }
 
@@ -157,7 +222,9 @@ func (s *Stream) expire(before time.Time) bool {
 	if recent < 0 {
 		recent = len(s.events)
 	}
-	s.dropUpTo(min(s.first+recent, s.sent))
+	if s.dropUpTo(min(s.first+recent, s.sent)); s.closed.IsZero() {
+		s.changed() // or its log would expire
+	}
 	over := !s.closed.IsZero() && s.closed.Before(before) && s.reader == nil
 	s.mu.Unlock()
 	if over {
@@ -173,79 +240,6 @@ func (s *Stream) forget() {
 	if s.store != nil {
 		s.store.account(-s.size)
 		s.store = nil
-	}
-}
-
-// Reader follows a stream for one connection. It is not safe for concurrent use.
-type Reader struct {
-	stream *Stream
-	offset int
-	ready  chan struct{}
-}
-
-func (r *Reader) signal() {
-	if r != nil {
-		select {
-		case r.ready <- struct{}{}:
-		default:
-		}
-	}
-}
-
-// Ready yields when Next may have something new to say.
-func (r *Reader) Ready() <-chan struct{} { return r.ready }
-
-// Next appends the waiting events to batch without blocking, and reports whether
-// they are the last. It returns them again until they are confirmed.
-func (r *Reader) Next(batch [][]byte) (_ [][]byte, last bool, err error) {
-	s := r.stream
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.reader != r:
-		return nil, false, ErrReplaced
-	case r.offset < s.first:
-		return nil, false, ErrGone
-	}
-	for _, e := range s.events[r.offset-s.first:] {
-		batch = append(batch, e.data)
-	}
-	return batch, !s.closed.IsZero(), nil
-}
-
-// AppendID appends the id of the nth event that Next returned, counting from 1, or
-// with 0 of the place before them. It appends nothing if the stream cannot be resumed.
-func (r *Reader) AppendID(b []byte, n int) []byte {
-	if r.stream.id == "" {
-		return b
-	}
-	return strconv.AppendInt(append(append(b, r.stream.id...), '-'), int64(r.offset+n), 10)
-}
-
-// Resumable reports whether the stream's events have ids.
-func (r *Reader) Resumable() bool { return r.stream.id != "" }
-
-// Confirm notes that the next n events were written to the connection.
-func (r *Reader) Confirm(n int) {
-	s, now := r.stream, time.Now()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if r.offset += n; s.reader != r {
-		return
-	}
-	for i := max(s.sent, s.first); i < r.offset; i++ {
-		s.events[i-s.first].sent = now
-	}
-	if s.sent = r.offset; s.store == nil {
-		s.dropUpTo(s.sent)
-	}
-}
-
-// Close lets go of the stream.
-func (r *Reader) Close() {
-	r.stream.mu.Lock()
-	defer r.stream.mu.Unlock()
-	if r.stream.reader == r {
-		r.stream.reader = nil
+		s.changed()
 	}
 }

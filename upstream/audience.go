@@ -53,7 +53,7 @@ func (in *instance) askersFor(on *call) ([]*call, wire.Peer) {
 	calls := l.running()
 	slices.SortStableFunc(calls, func(a, b *call) int { return cmp.Compare(a.questions.Load(), b.questions.Load()) })
 	if l.private() {
-		return calls, l.server.pool.observer.Reach(l.server.config, l.owner)
+		return calls, l.beyond()
 	}
 	another := func(c *call) bool { return c.req.Caller.User() != l.audience.last }
 	if on != nil || time.Since(l.audience.switched) < l.server.config.Timeout || slices.ContainsFunc(calls, another) || slices.ContainsFunc(tasks, another) {
@@ -68,18 +68,26 @@ func (l *link) listenerFor(n wire.Notification, on *call) wire.Peer {
 	if on != nil && on.req != nil {
 		return on.peer
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if on == nobody || !l.private() && (!l.audience.switched.IsZero() || on != nil) {
+	if on == nobody || !l.private() && on != nil {
 		return nil
 	}
+	if peer := l.callerFor(n); peer != nil || !l.private() {
+		return peer
+	}
+	return l.beyond()
+}
+
+// callerFor returns the peer of a call here that wants a notification, or nil. The link may be nil.
+func (l *link) callerFor(n wire.Notification) wire.Peer {
+	if l == nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for _, c := range l.running() {
-		if (c.req.LogLevel != 0 || !c.req.Client.Modern()) && c.req.LogLevel.Admits(n) {
+		if (l.private() || l.audience.switched.IsZero()) && (c.req.LogLevel != 0 || !c.req.Client.Modern()) && c.req.LogLevel.Admits(n) {
 			return c.peer
 		}
-	}
-	if l.private() {
-		return l.server.pool.observer.Reach(l.server.config, l.owner)
 	}
 	return nil
 }

@@ -100,7 +100,7 @@ func (c *child) write() {
 					out.call.written.Store(false) // a line without its end is not run
 				}
 				// If it has exited, its exit code says more than this does.
-				sleep(c.in.ctx, 2*lastWords)
+				wire.Sleep(c.in.ctx, 2*lastWords)
 				c.in.end(fmt.Errorf("it does not read its input: %w", err))
 				return
 			}
@@ -205,7 +205,7 @@ func (c *child) roundTrip(ctx context.Context, call *call) (*wire.Message, error
 
 func (c *child) awaitReader(ctx context.Context) {
 	for waiting := true; waiting; {
-		waiting = sleep(ctx, 50*time.Millisecond) && unread(c.process.stdin) > 0
+		waiting = wire.Sleep(ctx, 50*time.Millisecond) && unread(c.process.stdin) > 0
 	}
 }
 

@@ -37,7 +37,13 @@ type instance struct {
 	// Set by the handshake.
 	greeting atomic.Pointer[greeting]
 
-	changed   chan struct{} // holds a token when the lists must be read again
+	// For a link among replicas.
+	ticket    string      // its id
+	adopted   bool        // another replica did the handshake
+	shared    atomic.Bool // others may use the session
+	listening atomic.Bool
+
+	changed   wire.Signal // raised when the lists must be read again
 	following sync.Once
 	listed    [len(wire.Kinds)]bool // which lists it has ever given; owned by follow
 
@@ -67,7 +73,7 @@ func (in *instance) offers(capability string) wire.Object {
 }
 
 func (l *link) start() (in *instance, err error) {
-	in = &instance{link: l, changed: make(chan struct{}, 1), questions: map[string]context.CancelCauseFunc{}}
+	in = &instance{link: l, changed: wire.NewSignal(), questions: map[string]context.CancelCauseFunc{}}
 	in.greeting.Store(&greeting{})
 	in.ctx, in.end = context.WithCancelCause(l.ctx)
 	if !l.server.config.IsChild() {
@@ -147,7 +153,7 @@ func (in *instance) discover(ctx context.Context, probing bool) error {
 	s := in.link.server
 	if probing {
 		s.pool.spawn(func() {
-			if in.conn.awaitReader(probe); sleep(probe, probeTimeout) {
+			if in.conn.awaitReader(probe); wire.Sleep(probe, probeTimeout) {
 				cancel(errSilent)
 			}
 		})
@@ -216,8 +222,8 @@ func (in *instance) greet(version string, result wire.Result) {
 // wantLogs has a legacy server send its log messages from this level up. The level
 // only ever goes down, since the gateway filters for each client.
 func (in *instance) wantLogs(ctx context.Context, level wire.LogLevel) {
-	if in.link.owner.Session == "" {
-		level = min(level, wire.Debug) // another client of the link may have set none, and expects all
+	if in.link.owner.Session == "" || in.link.hasGuests() {
+		level = min(level, wire.Debug) // another client or replica may expect all
 	}
 	in.mu.Lock()
 	lower := level != 0 && (in.logLevel == 0 || level < in.logLevel)

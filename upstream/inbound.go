@@ -43,13 +43,10 @@ func (in *instance) receive(m *wire.Message, on *call) {
 		}
 	case m.ID != nil:
 		in.question(m, on)
-	case m.Method == wire.Progress:
-		if c := in.progressOf(m.Params.Get(wire.MetaProgressToken)); c != nil && c.wantsProgress() {
-			n.Params = n.Params.With(wire.MetaProgressToken, c.req.Meta.Get(wire.MetaProgressToken))
-			c.peer.Notify(n)
+	case m.Method == wire.Progress, m.Method == wire.Cancelled:
+		if !in.take(n) && on == nil && l.hasGuests() {
+			l.server.pool.guests.stray.Publish(onLink[wire.Notification]{Link: l.id(), Body: n})
 		}
-	case m.Method == wire.Cancelled:
-		in.withdraw(m.Params.Get("requestId"))
 	case slices.ContainsFunc(wire.Kinds[:], func(k wire.KindInfo) bool { return k.Changed == m.Method }):
 		in.noticeChange()
 	case on != nil && on.stream != nil:
@@ -62,6 +59,19 @@ func (in *instance) receive(m *wire.Message, on *call) {
 			peer.Notify(n)
 		}
 	}
+}
+
+// take deals with progress or a cancellation, and reports whether that is about anything on this replica.
+func (in *instance) take(n wire.Notification) bool {
+	if n.Method == wire.Cancelled {
+		return in.withdraw(n.Params.Get("requestId"))
+	}
+	c := in.progressOf(n.Params.Get(wire.MetaProgressToken))
+	if c != nil && c.wantsProgress() {
+		n.Params = n.Params.With(wire.MetaProgressToken, c.req.Meta.Get(wire.MetaProgressToken))
+		c.peer.Notify(n)
+	}
+	return c != nil
 }
 
 // callOf returns the running call with this id or progress token, or nil.
@@ -92,7 +102,7 @@ func (c *call) answer(r reply) {
 var errWithdrawn = wire.Cancellation("the server withdrew its question")
 
 // withdraw takes a server's cancellation of its question, or of a listen stream.
-func (in *instance) withdraw(id wire.Value) {
+func (in *instance) withdraw(id wire.Value) bool {
 	in.mu.Lock()
 	cancel := in.questions[string(id)]
 	in.mu.Unlock()
@@ -101,6 +111,7 @@ func (in *instance) withdraw(id wire.Value) {
 	} else if c := in.link.callOf(id); c != nil && c.stream != nil {
 		c.answer(reply{message: &wire.Message{}})
 	}
+	return cancel != nil
 }
 
 // question answers a legacy server's request in the background.
@@ -124,7 +135,7 @@ func (in *instance) question(m *wire.Message, on *call) {
 	l.server.pool.spawn(func() {
 		defer in.answering.Add(-1)
 		defer cancel(nil)
-		result, err := in.ask(ctx, wire.Question{Method: m.Method, Params: m.Params}, calls, peer)
+		result, err := in.ask(ctx, wire.Question{Method: m.Method, Params: m.Params}, calls, on != nil, peer)
 		in.mu.Lock()
 		delete(in.questions, id)
 		in.mu.Unlock()
@@ -137,7 +148,7 @@ func (in *instance) question(m *wire.Message, on *call) {
 }
 
 // ask puts a question to the client of the first of calls that can take it, or else to owner.
-func (in *instance) ask(ctx context.Context, q wire.Question, calls []*call, owner wire.Peer) (wire.Result, error) {
+func (in *instance) ask(ctx context.Context, q wire.Question, calls []*call, tied bool, owner wire.Peer) (wire.Result, error) {
 	questions := wire.Questions{"question": q}
 	switch {
 	case q.Method == wire.Ping:
@@ -147,8 +158,9 @@ func (in *instance) ask(ctx context.Context, q wire.Question, calls []*call, own
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	// What is asked for roots or for a task is still wanted when the call has ended.
-	if len(calls) == 1 && q.Method != wire.ListRoots && wire.TaskOf(q.Params) == "" {
+	// What is asked for roots or for a task is still wanted when the call has ended. So may
+	// be what came on no call's stream, if other replicas have calls too.
+	if len(calls) == 1 && (tied || !in.link.hasGuests()) && q.Method != wire.ListRoots && wire.TaskOf(q.Params) == "" {
 		defer context.AfterFunc(calls[0].ctx, func() { cancel(wire.Cancellation("the call that it belongs to has ended")) })()
 	}
 	var answers wire.Answers

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -19,12 +20,13 @@ const (
 
 // link is one owner's connection to a server.
 type link struct {
-	server *Server
-	owner  wire.Owner    // zero for the common link
-	opener wire.Client   // the client whose request made it
-	slots  chan struct{} // nil unless the server has a concurrency limit
-	ctx    context.Context
-	end    context.CancelCauseFunc
+	server   *Server
+	owner    wire.Owner    // zero for the common link
+	opener   wire.Client   // the client whose request made it
+	slots    chan struct{} // nil unless the server has a concurrency limit
+	ctx      context.Context
+	end      context.CancelCauseFunc
+	*tenancy // nil unless it is private, and there can be other replicas
 
 	// Guarded by the pool's lock.
 	holders  int
@@ -66,6 +68,12 @@ func newLink(s *Server, owner wire.Owner, opener wire.Client) *link {
 	opener.Capabilities.Object = opener.Capabilities.Clone()
 	l := &link{server: s, owner: owner, opener: opener, calls: map[int64]*call{}, subscribing: make(chan struct{}, 1)}
 	l.ctx, l.end = context.WithCancelCause(s.pool.ctx)
+	if l.private() && s.pool.cluster.Shared() {
+		l.tenancy = l.newTenancy()
+	}
+	if l.hasGuests() {
+		l.lastID = s.pool.cluster.FirstID()
+	}
 	if n := s.config.Concurrency; n > 0 {
 		l.slots = make(chan struct{}, n)
 	}
@@ -74,13 +82,17 @@ func newLink(s *Server, owner wire.Owner, opener wire.Client) *link {
 
 func (l *link) private() bool { return l.owner != wire.Owner{} }
 
-func (l *link) close() {
+func (l *link) close(idle bool) {
+	l.vacate(idle)
 	l.end(errClosed)
 	l.publish(nil)
 }
 
-// current returns the link's instance if it has a live one.
+// current returns the instance of a link, which may be nil, if it has a live one.
 func (l *link) current() *instance {
+	if l == nil {
+		return nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if a := l.attempt; a != nil && a.finished() && a.err == nil && a.instance.ctx.Err() == nil {
@@ -120,15 +132,15 @@ func (l *link) open(a *attempt) {
 	tooSlow := fmt.Errorf("it was not ready within %v (startTimeout)", s.config.StartTimeout)
 	ctx, cancel := context.WithTimeoutCause(l.ctx, s.config.StartTimeout, tooSlow)
 	defer cancel()
-	if a.instance, a.err = l.handshake(ctx); a.err == nil {
+	if a.instance, a.err = l.begin(ctx); a.err == nil {
 		l.failures = 0
 		a.instance.resubscribe(ctx)
-		if l.private() {
+		if l.private() && !a.instance.adopted {
 			a.instance.listenForChanges()
 		}
 		return
 	}
-	if errorCode(a.err) == wire.CodeLimited && !refused(a.err) {
+	if _, own := errors.AsType[*wire.Error](a.err); own && !refused(a.err) { // a limit, or the word of another replica
 		return
 	}
 	if f := asFault(a.err); f.detail != nil && !f.answered {

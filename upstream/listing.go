@@ -27,17 +27,16 @@ func (in *instance) noticeChange() {
 	if _, waiting := p.unlisted[l]; !waiting {
 		p.unlisted[l] = time.Now().Add(settleTime)
 	}
-	select {
-	case in.changed <- struct{}{}:
-	default:
-	}
+	in.changed.Raise()
 	p.mu.Unlock()
 	if l.private() {
 		// Until its first notice, a private link is taken to list what the catalog has.
 		in.following.Do(func() {
 			p.spawn(func() {
 				if _, err := l.connect(in.ctx); err == nil {
-					_ = in.follow() // the link's next call finds out what is wrong
+					if in.relistAtHolder(); in.ctx.Err() == nil {
+						_ = in.follow() // the link's next call finds out what is wrong
+					}
 				}
 				in.settled()
 			})
@@ -58,18 +57,32 @@ func (in *instance) settled() {
 // Settle waits briefly for the changes that servers have announced to owner to be
 // listed, so that a client finds the tool that its last call added.
 func (p *Pool) Settle(ctx context.Context, owner wire.Owner) {
-	waiting := func() bool {
-		p.mu.Lock()
-		defer p.mu.Unlock()
+	p.await(ctx, func() bool {
 		for l, until := range p.unlisted {
 			if (!l.private() || l.owner == owner || l.owner == owner.User()) && time.Now().Before(until) {
 				return true
 			}
 		}
 		return false
-	}
-	for waiting() && ctx.Err() == nil {
-		sleep(ctx, 5*time.Millisecond)
+	})
+}
+
+// awaitListed does so for one link.
+func (l *link) awaitListed(ctx context.Context) {
+	p := l.server.pool
+	p.await(ctx, func() bool {
+		until, waiting := p.unlisted[l]
+		return waiting && time.Now().Before(until)
+	})
+}
+
+// await blocks while waiting, which is called with the pool's lock, says so.
+func (p *Pool) await(ctx context.Context, waiting func() bool) {
+	for again := true; again; {
+		p.mu.Lock()
+		again = waiting()
+		p.mu.Unlock()
+		again = again && wire.Sleep(ctx, 5*time.Millisecond)
 	}
 }
 
@@ -97,7 +110,9 @@ func (in *instance) follow() error {
 			if retry = 0; !l.publish(listing) && l.private() {
 				wait = 1<<63 - 1 // the catalog's timer covers it
 			}
-			if !l.private() {
+			if l.tenancy != nil {
+				s.pool.cluster.Flush()
+			} else if !l.private() {
 				s.report(Status{State: Ready, Version: in.greeting.Load().version, Problem: problem})
 			}
 		case !l.private() && !s.config.IsChild() && in.seemsReplaced(err):
@@ -112,7 +127,7 @@ func (in *instance) follow() error {
 		}
 		in.settled()
 		timer := time.NewTimer(wait)
-		if sleep(in.ctx, min(listGap, wait)) {
+		if wire.Sleep(in.ctx, min(listGap, wait)) {
 			select {
 			case <-in.changed:
 			case <-timer.C:
@@ -139,7 +154,12 @@ func (l *link) publish(listing *wire.Listing) bool {
 		return false
 	}
 	l.listing = listing
-	beyond := l.server.pool.observer.Listed(l.server.config, l.owner, listing)
+	var beyond bool
+	if l.tenancy != nil {
+		beyond = l.server.pool.overlays.show(l, listing)
+	} else {
+		beyond = l.server.pool.observer.Listed(l.server.config, l.owner, listing)
+	}
 	if l.private() && !beyond {
 		l.listing = nil // or every session would keep a copy of the catalog
 	}

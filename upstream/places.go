@@ -27,7 +27,7 @@ func (p *Pool) countProcess(ctx context.Context, owner wire.Owner) (processPlace
 		} else if taken {
 			break
 		}
-		if !sleep(ctx, 20*time.Millisecond) {
+		if !wire.Sleep(ctx, 20*time.Millisecond) {
 			return processPlace{}, context.Cause(ctx)
 		}
 	}

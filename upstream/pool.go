@@ -9,10 +9,12 @@ package upstream
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -33,6 +35,10 @@ type Pool struct {
 	dataDir  string
 	observer Observer
 	servers  map[string]*Server
+	cluster  *cluster.Cluster
+	guests   guests
+	overlays *overlays
+	shaken   wire.Signal // raised when leases may need tending
 
 	ctx        context.Context
 	stop       context.CancelCauseFunc
@@ -48,12 +54,14 @@ type Pool struct {
 }
 
 // NewPool returns a pool whose servers are not started yet.
-func NewPool(c *config.Config, observer Observer) *Pool {
+func NewPool(c *config.Config, replicas *cluster.Cluster, observer Observer) *Pool {
 	p := &Pool{
 		limits: c.Limits, dataDir: c.DataDir, observer: observer, servers: map[string]*Server{},
-		links: map[wire.Owner]map[*Server]*link{}, unlisted: map[*link]time.Time{},
+		links: map[wire.Owner]map[*Server]*link{}, unlisted: map[*link]time.Time{}, cluster: replicas, shaken: wire.NewSignal(),
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	p.guests, p.overlays = newGuests(p), newOverlays(p)
+	replicas.Watch(p.shaken.Raise)
 	for key, server := range c.Servers {
 		p.servers[key] = newServer(p, server)
 	}
@@ -68,8 +76,17 @@ func (p *Pool) Start() {
 		p.spawn(s.supervise)
 	}
 	p.spawn(func() {
-		for sleep(p.ctx, sweep) {
-			p.closeIdle()
+		ticker := time.NewTicker(sweep)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-p.ctx.Done():
+				return
+			case <-ticker.C:
+				p.closeIdle()
+			case <-p.shaken:
+			}
+			p.tend()
 		}
 	})
 }
@@ -145,6 +162,22 @@ func (p *Pool) release(l *link) {
 	}
 }
 
+// find returns a private link that this replica has, or nil.
+func (p *Pool) find(id linkID) *link {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.links[id.Owner][p.servers[id.Server]]
+}
+
+func (p *Pool) privateLinks() (all []*link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, links := range p.links {
+		all = slices.AppendSeq(all, maps.Values(links))
+	}
+	return all
+}
+
 // EndSession closes the links of a client's session.
 func (p *Pool) EndSession(owner wire.Owner) {
 	p.mu.Lock()
@@ -154,27 +187,39 @@ func (p *Pool) EndSession(owner wire.Owner) {
 	}
 	p.mu.Unlock()
 	for _, l := range ended {
-		l.close()
+		l.close(false)
 	}
+}
+
+// idle returns how long a link, which may be nil, has been unused here. The caller holds the pool's lock.
+func (l *link) idle() time.Duration {
+	switch {
+	case l == nil:
+		return math.MaxInt64
+	case l.hasTasks() || l.holders > 0:
+		return 0
+	}
+	return time.Since(l.lastUsed)
 }
 
 func (p *Pool) closeIdle() {
 	for _, s := range p.servers {
 		s.common.hasTasks() // which forgets those that have expired
 	}
-	var idle []*link
+	idle := p.privateLinks()
+	isUsed := func(l *link) bool { return p.links[l.owner][l.server] != l || l.idle() < l.server.config.IdleTimeout }
 	p.mu.Lock()
-	for _, links := range p.links {
-		for s, l := range links {
-			if !l.hasTasks() && l.holders == 0 && time.Since(l.lastUsed) >= s.config.IdleTimeout {
-				p.remove(l)
-				idle = append(idle, l)
-			}
-		}
+	idle = slices.DeleteFunc(idle, isUsed)
+	p.mu.Unlock()
+	elsewhere := p.usedByGuests(idle)
+	p.mu.Lock()
+	idle = slices.DeleteFunc(idle, func(l *link) bool { return elsewhere[l] || isUsed(l) })
+	for _, l := range idle {
+		p.remove(l)
 	}
 	p.mu.Unlock()
 	for _, l := range idle {
-		l.close()
+		l.close(true)
 	}
 }
 

@@ -172,8 +172,7 @@ func (r *remote) refusal(ctx context.Context, resp *http.Response) error {
 	// These two codes come from a server that got as far as the method.
 	if r.session.Load() != nil && code != wire.CodeMethodNotFound && code != wire.CodeInvalidParams &&
 		(status == http.StatusNotFound || status == http.StatusBadRequest && namesSession.Match(body) && r.refusesPing(ctx)) {
-		r.stale.Store(true)
-		r.in.end(errStale)
+		r.forgotten()
 		return gone(errStale)
 	}
 	if code != 0 && status < 500 && status != http.StatusUnauthorized && status != http.StatusForbidden {
@@ -188,6 +187,14 @@ func (r *remote) refusal(ctx context.Context, resp *http.Response) error {
 	return f
 }
 
+// forgotten ends the instance of a session that the server no longer knows.
+func (r *remote) forgotten() {
+	if r.stale.Store(true); r.in.shared.Load() {
+		r.in.link.spent.Store(r.in.ticket)
+	}
+	r.in.end(errStale)
+}
+
 // refusesPing tells a forgotten session from a call that ran and failed in such words.
 func (r *remote) refusesPing(ctx context.Context) bool {
 	resp, err := r.post(ctx, &wire.Message{ID: wire.Quote(rand.Text()), Method: wire.Ping}, nil)
@@ -198,14 +205,14 @@ func (r *remote) refusesPing(ctx context.Context) bool {
 	return resp.StatusCode == http.StatusBadRequest || resp.StatusCode == http.StatusNotFound
 }
 
-// hold keeps a session id, and ends the session when the instance ends.
+// hold keeps a session id, and ends the session when the instance ends, unless other replicas go on with it.
 func (r *remote) hold(id []string) {
 	r.session.Store(&id)
 	r.once.Do(func() {
 		r.server.pool.background.Add(1) // the handshake's own goroutine keeps the count above zero
 		context.AfterFunc(r.in.ctx, func() {
 			defer r.server.pool.background.Done()
-			if r.stale.Load() {
+			if r.stale.Load() || r.in.shared.Load() && !r.in.link.released.Load() {
 				return
 			}
 			ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)

@@ -3,18 +3,9 @@ package upstream
 import (
 	"context"
 	"time"
-)
 
-// sleep waits, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
 
 // backoff returns the wait after so many failures in a row.
 func backoff(failures int, longest time.Duration) time.Duration {
@@ -35,7 +26,7 @@ func (r *retrier) next(ctx context.Context) bool {
 		if r.failures++; time.Since(r.began) > steady {
 			r.failures = 0
 		}
-		sleep(ctx, backoff(r.failures, r.longest))
+		wire.Sleep(ctx, backoff(r.failures, r.longest))
 	}
 	r.began = time.Now()
 	return ctx.Err() == nil

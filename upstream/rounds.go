@@ -93,7 +93,7 @@ func (l *link) nextRound(ctx context.Context, req *wire.Request, result wire.Res
 		retry.Params = retry.Params.With("requestState", result.Fields.Get("requestState"))
 	}
 	if len(questions) == 0 { // the server only wants to be called again
-		sleep(ctx, backoff(round, courtesyTimeout))
+		wire.Sleep(ctx, backoff(round, courtesyTimeout))
 		return &retry, false, context.Cause(ctx)
 	}
 	answers, err := peer.Ask(ctx, questions)

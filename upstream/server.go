@@ -2,11 +2,13 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -81,28 +83,42 @@ func (s *Server) Handle(ctx context.Context, req *wire.Request, peer wire.Peer) 
 	if !s.config.Roots && req.Params.Has("inputResponses") {
 		req = withoutRoots(req)
 	}
-	switch req.Method {
-	case wire.Subscribe:
-		err = l.watch(ctx, req, peer)
-	case wire.CallTool:
-		result, err = l.callTool(ctx, req, peer)
-	case wire.GetTask:
-		result, err = l.getTask(ctx, req, peer)
+	switch {
+	case l.tenancy != nil && req.Method == wire.Subscribe:
+		err = l.routeWatch(ctx, req, peer)
+	case l.tenancy != nil:
+		result, err = l.route(ctx, req, peer)
+	case s.startedElsewhere(req):
+		if result, err = s.pool.guests.forward.Forward(ctx, cluster.Replica(req.Replica), s.config.Key, req, peer); !errors.Is(err, cluster.ErrMoved) {
+			break
+		}
+		fallthrough // for the server to say that it does not know it
 	default:
-		result, err = l.converse(ctx, req, peer)
+		result, err = l.serve(ctx, req, peer)
 	}
 	return result, s.explain(err)
 }
 
-// Tell passes a client's new log level or roots on to its link, if it has one open.
-// It does not wait for the server.
-func (s *Server) Tell(req *wire.Request) {
-	l, _ := s.pool.acquire(s, s.ownerOf(req), nil)
-	if l == nil {
+// serve runs a request on this replica.
+func (l *link) serve(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
+	switch req.Method {
+	case wire.Subscribe:
+		return wire.Result{}, l.watch(ctx, req, peer)
+	case wire.CallTool:
+		return l.callTool(ctx, req, peer)
+	case wire.GetTask:
+		return l.getTask(ctx, req, peer)
+	}
+	return l.converse(ctx, req, peer)
+}
+
+// tell is [Pool.Tell] for the link that this replica may hold.
+func (s *Server) tell(req *wire.Request) {
+	l := s.pool.find(linkID{s.config.Key, s.ownerOf(req)})
+	if l == nil || !l.holds() {
 		return
 	}
 	s.pool.spawn(func() {
-		defer s.pool.release(l)
 		ctx, cancel := context.WithTimeout(l.ctx, courtesyTimeout)
 		defer cancel()
 		switch in := l.current(); {

@@ -63,7 +63,7 @@ func (r *remote) await(ctx context.Context, c *call, body io.ReadCloser) (*wire.
 	events := r.newEventReader()
 	m, broken := r.consume(body, events, c)
 	for vain := 0; asFault(broken).transient && events.lastID != "" && !r.in.modern() && vain < maxResumptions; vain++ {
-		if !sleep(ctx, cmp.Or(events.retry, backoff(vain, courtesyTimeout))) {
+		if !wire.Sleep(ctx, cmp.Or(events.retry, backoff(vain, courtesyTimeout))) {
 			break
 		}
 		before := events.lastID
@@ -127,7 +127,7 @@ func (r *remote) holdStream(opened func()) {
 			if _, err := r.consume(body, events, nil); !asFault(err).transient {
 				events.lastID = "" // the event that is too large would come again
 			}
-			sleep(in.ctx, events.retry)
+			wire.Sleep(in.ctx, events.retry)
 		case !refused(err):
 		case events.lastID != "":
 			events.lastID = "" // it cannot resume, and may still open a new stream

@@ -98,7 +98,7 @@ func (l *link) awaitModernTask(ctx context.Context, req *wire.Request, task wire
 			err = l.answerTask(ctx, req, task, asked, peer)
 		}
 		const usual, shortest = time.Second, 20 * time.Millisecond
-		if err == nil && (polled || task.Text("status") == "working") && !sleep(ctx, max(cmp.Or(milliseconds(task.Get("pollIntervalMs")), usual), shortest)) {
+		if err == nil && (polled || task.Text("status") == "working") && !wire.Sleep(ctx, max(cmp.Or(milliseconds(task.Get("pollIntervalMs")), usual), shortest)) {
 			err = context.Cause(ctx)
 		}
 		if err == nil {

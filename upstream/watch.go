@@ -139,7 +139,7 @@ func (l *link) dropWatcher(uri string, w *watcher) {
 		l.watchers[uri] = slices.Delete(l.watchers[uri], i, i+1)
 	}
 	l.mu.Unlock()
-	if !last {
+	if !last || !l.holds() { // or the next holder's subscription would end
 		return
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, courtesyTimeout)

@@ -13,7 +13,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
-	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -24,7 +23,7 @@ func auditCommand(s *source) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(exportCommand(s), &cobra.Command{
+	cmd.AddCommand(exportCommand(s), shipCommand(s), &cobra.Command{
 		Use:   "verify",
 		Short: "Check that no entry was changed, removed, inserted or reordered",
 		Args:  cobra.NoArgs,
@@ -51,26 +50,75 @@ func withAuditLog(ctx context.Context, s *source, use func(store *audit.Store, s
 	if err != nil {
 		return err
 	}
-	// An empty answer from the wrong folder would pass for "nothing happened".
-	if !hasDatabase(c) {
-		return fmt.Errorf("there is no audit log in %s: has a gateway run with this dataDir?", c.DataDir)
-	}
-	secret := c.Secret
-	var noSecret error
-	if secret == "" {
-		secret, noSecret = seal.ReadSecret(c.DataDir)
-	}
-	db, err := database.Open(ctx, c.DataDir)
+	db, err := database.Open(c.DatabaseURL, c.DataDir)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
+	// An empty answer from the wrong place would pass for "nothing happened".
+	if exists, err := db.Exists(ctx); err != nil {
+		return err
+	} else if !exists {
+		return fmt.Errorf("there is no audit log in %s: has a gateway run with this config?", db.Place)
+	} else if _, err := db.Prepare(ctx); err != nil {
+		return err
+	}
+	secret, noSecret := readSecret(c)
 	store := audit.NewStore(db)
 	behind := noSecret // without it the database can be read, and no journal can be closed
 	if noSecret == nil {
 		behind = store.CatchUp(ctx, c.DataDir, secret)
 	}
 	return errors.Join(use(store, secret), behind)
+}
+
+func shipCommand(s *source) *cobra.Command {
+	return &cobra.Command{
+		Use:   "ship DIR",
+		Short: "Move what a dead replica left in its data folder to the database",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s.SkipServers = true
+			c, err := s.load()
+			if err != nil {
+				return err
+			}
+			return ship(cmd.Context(), cmd.OutOrStdout(), c, args[0])
+		},
+	}
+}
+
+func ship(ctx context.Context, out io.Writer, c *config.Config, dir string) (err error) {
+	if c.DataDir, err = audit.DataDirOf(dir); err != nil {
+		return err
+	}
+	secret, err := readSecret(c)
+	journals, unread := audit.Unshipped(c.DataDir)
+	if err = errors.Join(err, unread); err != nil {
+		return err
+	}
+	db, err := database.Open(c.DatabaseURL, c.DataDir)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	store := audit.NewStore(db)
+	if err := store.CheckOrigin(c.DataDir); err != nil {
+		return err
+	}
+	for _, j := range journals {
+		if err := j.CheckKey(secret); err != nil {
+			return err
+		}
+	}
+	if _, err := db.Prepare(ctx); err != nil {
+		return err
+	} else if err := store.CatchUp(ctx, c.DataDir, secret); err != nil {
+		return err
+	}
+	running, err := audit.Unshipped(c.DataDir)
+	fmt.Fprintf(out, "all of %s is in %s (journals closed: %d, still being written: %d)\n", c.DataDir, db.Place, max(len(journals)-len(running), 0), len(running))
+	return err
 }
 
 func exportCommand(s *source) *cobra.Command {

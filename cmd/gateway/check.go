@@ -1,14 +1,18 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 )
 
@@ -27,7 +31,9 @@ func checkCommand(s *source) *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 			faults, warnings := printReport(cmd.OutOrStdout(), c, gateway.Check(ctx, c, offline))
-			if offline {
+			if !offline {
+				faults += checkStores(ctx, cmd.OutOrStdout(), c)
+			} else {
 				fmt.Fprintln(cmd.OutOrStdout(), "note: offline, the rules' tools, prompts and resources are not checked")
 			}
 			switch {
@@ -42,4 +48,29 @@ func checkCommand(s *source) *cobra.Command {
 	cmd.Flags().BoolVar(&offline, "offline", false, "start no server and connect to none")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	return cmd
+}
+
+// checkStores connects to Redis and PostgreSQL, changes nothing, and returns how many fail.
+func checkStores(ctx context.Context, out io.Writer, c *config.Config) (faults int) {
+	report := func(name string, err error) {
+		if err != nil {
+			faults++
+			fmt.Fprintln(out, "error:", err)
+		} else {
+			fmt.Fprintln(out, "note:", name, "can be reached")
+		}
+	}
+	if c.RedisURL != "" {
+		replicas, err := cluster.New(cluster.Options{RedisURL: c.RedisURL})
+		if err == nil {
+			err = replicas.Probe()
+			replicas.Close()
+		}
+		report("Redis", err)
+	}
+	if c.DatabaseURL != "" {
+		_, err := unclosedJournals(ctx, c)
+		report("PostgreSQL", err)
+	}
+	return faults
 }

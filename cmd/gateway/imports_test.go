@@ -9,8 +9,8 @@ import (
 
 // layers lists the packages of the binary from the top down. Each may import only later ones.
 var layers = []string{
-	"cmd/gateway", "gateway/transport", "gateway", "gateway/catalog", "gateway/llm", "upstream", "session", "audit", "auth", "auth/policy", "config",
-	"internal/database", "internal/http1", "internal/seal", "internal/redact", "internal/wire",
+	"cmd/gateway", "gateway/transport", "gateway", "gateway/catalog", "gateway/llm", "gateway/status", "upstream", "session", "audit", "auth", "auth/policy", "config",
+	"cluster", "internal/database", "internal/http1", "internal/seal", "internal/redact", "internal/wire",
 }
 
 func TestImportsRunOneWay(t *testing.T) {

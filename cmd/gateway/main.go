@@ -46,7 +46,7 @@ func rootCommand() *cobra.Command {
 	s := new(source)
 	root.PersistentFlags().StringVarP(&s.path, "config", "c", "", "the gateway's .yaml `file`, or a client's .json server list (default $GATEWAY_CONFIG, or gateway.yaml)")
 	root.PersistentFlags().StringVar(&s.DataDir, "data-dir", "", "`folder` for the secret and the audit log, in place of dataDir")
-	root.AddCommand(serveCommand(s), checkCommand(s), tokenCommand(s), auditCommand(s), &cobra.Command{
+	root.AddCommand(serveCommand(s), checkCommand(s), statusCommand(s), tokenCommand(s), auditCommand(s), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
@@ -82,6 +82,14 @@ func (s *source) loadWithSecret() (*config.Config, string, error) {
 	}
 	secret, err := seal.StoredSecret(c.DataDir)
 	return c, secret, err
+}
+
+// readSecret returns the secret, and makes none.
+func readSecret(c *config.Config) (string, error) {
+	if c.Secret != "" {
+		return c.Secret, nil
+	}
+	return seal.ReadSecret(c.DataDir)
 }
 
 func hasDatabase(c *config.Config) bool {

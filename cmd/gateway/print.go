@@ -21,7 +21,7 @@ func printWelcome(out io.Writer, s *source, c *config.Config, endpoint string) {
 		flags += " --data-dir " + shellWord(s.DataDir)
 	}
 	fmt.Fprintf(out, `MCP Gateway %s is listening at %s
-Its secret and audit log are in %s
+Its data folder is %s
 
 To connect a client, make a token:
   gateway token %s --subject YOU --role admin

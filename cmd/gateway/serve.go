@@ -12,6 +12,8 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,15 +21,34 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/gateway/status"
 	"github.com/mcpgateway/mcp-gateway/gateway/transport"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// drainTime is how long running calls get after SIGTERM. With the stopping of child
-// processes it fits in the 30 s that Kubernetes allows by default.
-const drainTime = 20 * time.Second
+// connectTime is how long a start waits for a database that does not answer.
+const connectTime = 10 * time.Second
+
+// daemon is the parts of a running gateway.
+type daemon struct {
+	source   *source
+	config   *config.Config
+	secret   string
+	name     string
+	listener net.Listener
+	replicas *cluster.Cluster
+	log      *audit.Log
+	gateway  *gateway.Gateway
+	front    *transport.Server
+	server   *http.Server
+
+	cancelRequests context.CancelCauseFunc
+	reloadError    atomic.Value // a string
+}
 
 func serveCommand(s *source) *cobra.Command {
 	cmd := &cobra.Command{
@@ -51,42 +72,90 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 	// never touched, so it takes no memory, and only moves the collector's target.
 	defer runtime.KeepAlive(make([]byte, 12<<20))
 
-	c, secret, err := s.loadWithSecret()
-	if err != nil {
+	d := &daemon{source: s}
+	if d.config, d.secret, err = s.loadWithSecret(); err != nil {
 		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
-	if err != nil {
+	c := d.config
+	if d.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", c.Listen); err != nil {
 		return fmt.Errorf("%w: choose another address with listen, or with --listen", err)
 	}
-	defer listener.Close()
-	db, err := database.Open(ctx, c.DataDir)
+	defer d.listener.Close()
+	db, err := database.Open(c.DatabaseURL, c.DataDir)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	replica, _ := os.Hostname()
-	log, err := audit.Open(audit.NewStore(db), audit.Options{Audit: c.Audit, DataDir: c.DataDir, Secret: secret, Replica: replica})
-	if err != nil {
+	if err := d.join(ctx, db); err != nil {
+		return err
+	}
+	defer d.replicas.Close()
+	options := audit.Options{Audit: c.Audit, DataDir: c.DataDir, Secret: d.secret, Replica: d.name, Identified: d.replicas.UseDatabase}
+	if d.log, err = audit.Open(audit.NewStore(db), options); err != nil {
 		return err
 	}
 	defer func() {
-		if err = errors.Join(err, log.Close(ctx)); err == nil {
+		if err = errors.Join(err, d.log.Close(ctx)); err == nil {
 			slog.Info("stopped")
 		}
 	}()
 
-	endpoint := cmp.Or(c.PublicURL, localURL(c, listener)) + "/mcp"
-	printWelcome(out, s, c, endpoint)
-	g := gateway.New(c, secret, log)
-	defer g.Close()
-	front := transport.New(c, auth.New(c, secret), g)
-	defer front.Close()
-	requests, cancelRequests := context.WithCancelCause(ctx)
-	defer cancelRequests(gateway.ErrStopping)
-	server := &http.Server{
-		Handler:           front,
-		BaseContext:       func(net.Listener) context.Context { return requests },
+	d.gateway = gateway.New(c, d.secret, d.replicas, d.log)
+	defer d.gateway.Close()
+	d.front = transport.New(c, d.replicas, auth.New(c, d.secret), d.gateway)
+	defer d.front.Close()
+	d.replicas.Start()
+	d.gateway.Join()
+	defer d.keepPosted(ctx)()
+	printWelcome(out, s, c, cmp.Or(c.PublicURL, localURL(c, d.listener))+"/mcp")
+	failed := d.listen(ctx)
+	defer d.cancelRequests(gateway.ErrStopping)
+
+	for started := d.gateway.Started(); ; {
+		select {
+		case err := <-failed:
+			return err
+		case err := <-d.replicas.Refused():
+			return err
+		case <-started:
+			started = nil
+			printReport(out, c, d.gateway.Report())
+		case <-hangups:
+			d.reload()
+		case <-signals:
+			d.stop(ctx, signals)
+			return nil
+		}
+	}
+}
+
+// join makes the process a replica. It goes on without a database or a Redis that is only out of reach.
+func (d *daemon) join(ctx context.Context, db *database.DB) error {
+	host, _ := os.Hostname()
+	if d.name = cmp.Or(d.config.Replica, host); d.config.Replica == "" && d.config.RedisURL != "" {
+		_, port, _ := net.SplitHostPort(d.listener.Addr().String())
+		d.name += ":" + port // which tells those of one host apart
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTime)
+	defer cancel()
+	id, err := db.Prepare(ctx)
+	if err != nil && !errors.Is(err, database.ErrUnreachable) {
+		return err
+	}
+	if d.replicas, err = cluster.New(cluster.Options{RedisURL: d.config.RedisURL, Secret: d.secret, Name: d.name, Database: id}); err != nil {
+		return err
+	}
+	if err = d.replicas.Join(); err != nil {
+		d.replicas.Close()
+	}
+	return err
+}
+
+func (d *daemon) listen(ctx context.Context) <-chan error {
+	ctx, d.cancelRequests = context.WithCancelCause(ctx)
+	d.server = &http.Server{
+		Handler:           d.front,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 20 * time.Second,
 		ReadTimeout:       2 * time.Minute,
 		IdleTimeout:       11 * time.Minute, // longer than that of load balancers, so that they close first
@@ -94,41 +163,50 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	go func() { failed <- d.server.Serve(d.listener) }()
+	return failed
+}
 
-	for started := g.Started(); ; {
-		select {
-		case err := <-failed:
-			return err
-		case <-started:
-			started = nil
-			printReport(out, c, g.Report())
-		case <-hangups:
-			slog.Warn("SIGHUP is ignored: restart the gateway to apply a changed config")
-		case <-signals:
-			slog.Info("stopping; a second signal cancels running calls", "drain", drainTime)
-			front.Drain()
-			drain(ctx, server, drainTime, signals)
-			cancelRequests(gateway.ErrStopping)
-			front.Close()
-			drain(ctx, server, time.Second, signals) // for their errors to reach the clients
-			_ = server.Close()
-			return nil
-		}
+// reload reads the config again, and says why it is not the one in use.
+func (d *daemon) reload() {
+	c, err := d.source.load()
+	if err == nil && (c.Digest(d.secret) != d.config.Digest(d.secret) || c.RedisURL != d.config.RedisURL || c.DatabaseURL != d.config.DatabaseURL) {
+		err = errors.New("the config has changed: restart the gateway to apply it")
+	}
+	if err != nil {
+		d.reloadError.Store(err.Error())
+		slog.Warn("SIGHUP: the config in use stays", "error", err)
+	} else {
+		d.reloadError.Store("")
+		slog.Info("SIGHUP: the config is unchanged")
 	}
 }
 
-// drain waits for running requests, until a time is up or a signal comes.
-func drain(ctx context.Context, server *http.Server, limit time.Duration, signals <-chan os.Signal) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	go func() {
-		defer cancel()
-		_ = server.Shutdown(ctx)
-	}()
-	select {
-	case <-ctx.Done():
-	case <-signals:
+// keepPosted reports how the replica is doing, until done is called.
+func (d *daemon) keepPosted(ctx context.Context) (done func()) {
+	fixed := status.Replica{Name: d.name, Version: wire.BuildVersion(), Started: time.Now().UTC().Truncate(time.Second), ConfigDigest: d.config.Digest(d.secret), Journal: d.log.Journal()}
+	servers := d.config.SortedServers()
+	report := func() status.Replica {
+		r, backlog := fixed, d.log.Backlog()
+		r.AuditBacklog, r.AuditError = backlog.Entries, backlog.Problem
+		r.ReloadError, _ = d.reloadError.Load().(string)
+		if r.State = status.Unready; d.front.Leaving() {
+			r.State = status.Stopping
+		} else if d.front.Ready() {
+			r.State = status.Ready
+		}
+		for _, server := range servers {
+			s := d.gateway.Status(server.Key)
+			r.Servers = append(r.Servers, status.Server{Key: server.Key, State: string(s.State), Protocol: s.Version, Problem: s.Problem})
+		}
+		return r
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var posting sync.WaitGroup
+	posting.Go(func() { status.NewBoard(d.replicas, d.config.DataDir).Keep(ctx, report) })
+	return func() {
+		cancel()
+		posting.Wait()
 	}
 }
 

@@ -12,13 +12,13 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -36,15 +36,12 @@ type Model struct {
 	// newerCap is set once the endpoint has refused max_tokens. That name is tried
 	// first, since endpoints that do not know the newer one ignore it, and the cap with it.
 	newerCap atomic.Bool
-
-	mu    sync.Mutex
-	hour  time.Time
-	spent map[wire.Owner]int // tokens in that hour, for each user
+	cluster  *cluster.Cluster // which counts each user's tokens
 }
 
 // New returns the configured model.
-func New(c config.LLM) *Model {
-	return &Model{config: c, scrub: redact.Known([]string{c.APIKey}), client: &http.Client{
+func New(c config.LLM, replicas *cluster.Cluster) *Model {
+	return &Model{config: c, cluster: replicas, scrub: redact.Known([]string{c.APIKey}), client: &http.Client{
 		Timeout:       c.Timeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -68,14 +65,20 @@ func (m *Model) Sample(ctx context.Context, user wire.Owner, params wire.Value) 
 	// The most that it is likely to cost is set aside, so that requests in parallel cannot overspend.
 	const bytesPerToken, perAttachment = 3, 2000
 	reserved := limit + chat.textSize/bytesPerToken + chat.attachments*perAttachment
-	if !m.spend(user, reserved, true) {
+	account := string(wire.Strings([]string{user.Issuer, user.Subject, time.Now().UTC().Format("2006-01-02T15")}))
+	spend := func(tokens int) (int, error) { return m.cluster.Add("tokens", account, tokens, time.Hour) }
+	correct := func(tokens int) { _, _ = spend(tokens) } // or else the estimate stands
+	if spent, err := spend(reserved); err != nil {
+		return nil, "", wire.Failuref(wire.OutcomeError, "the gateway's model cannot be used just now").Because(wire.OutcomeError, wire.AsError(err).Reason)
+	} else if spent > m.config.TokensPerHour {
+		correct(-reserved)
 		return nil, "", wire.Limited("this would take you past %d tokens of the gateway's model in this hour (llm.tokensPerHour)", m.config.TokensPerHour)
 	}
 	response, err := m.complete(ctx, chat, limit)
 	if err != nil {
 		// A request that was given up may have cost all that it could.
 		if op, _ := errors.AsType[*net.OpError](err); errors.Is(err, errRefused) || op != nil && op.Op == "dial" {
-			m.spend(user, -reserved, false)
+			correct(-reserved)
 		}
 		if ctx.Err() != nil {
 			return nil, "", context.Cause(ctx)
@@ -85,24 +88,10 @@ func (m *Model) Sample(ctx context.Context, user wire.Owner, params wire.Value) 
 		return nil, "", wire.Failuref(wire.OutcomeError, "the gateway's model did not answer").Because(wire.OutcomeError, "llm: "+cause)
 	}
 	if used := response.Usage.Prompt + response.Usage.Completion; used > 0 {
-		m.spend(user, used-reserved, false)
+		correct(used - reserved)
 	}
 	answer, err = json.Marshal(response.sampled(m.config.Model))
 	return answer, fmt.Sprintf("answered by llm %s: %d tokens in, %d out", m.config.Model, response.Usage.Prompt, response.Usage.Completion), err
-}
-
-// spend adds to a user's tokens of this hour, unless check finds that too many.
-func (m *Model) spend(user wire.Owner, tokens int, check bool) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if hour := time.Now().Truncate(time.Hour); !hour.Equal(m.hour) {
-		m.hour, m.spent = hour, map[wire.Owner]int{}
-	}
-	if check && m.spent[user]+tokens > m.config.TokensPerHour {
-		return false
-	}
-	m.spent[user] = max(m.spent[user]+tokens, 0)
-	return true
 }
 
 func (m *Model) complete(ctx context.Context, chat *chatRequest, limit int) (*chatResponse, error) {

@@ -23,7 +23,7 @@ func (in *inbound) postBatch(body []byte) *refusal {
 	s, refused := in.session()
 	if refused != nil {
 		return refused
-	} else if s.Client.Version != batchVersion {
+	} else if in.req.Client.Version != batchVersion {
 		return notOffered
 	}
 	entries, err := wire.ParseArrayUpTo(body, maxBatch)
@@ -36,17 +36,30 @@ func (in *inbound) postBatch(body []byte) *refusal {
 		return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "the batch is empty")
 	}
 
-	peer, responses := in.newLegacyPeer(s), make([]*wire.Message, len(entries))
-	var running sync.WaitGroup
+	parsed, messages, responses := make([]inbound, len(entries)), make([]*wire.Message, len(entries)), make([]*wire.Message, len(entries))
+	var requests []wire.Value
 	for i, text := range entries {
-		entry := *in
-		switch m, err := entry.parse(text); {
+		parsed[i] = *in
+		switch m, err := parsed[i].parse(text); {
 		case err != nil:
-			responses[i] = wire.Response(entry.responseID(), wire.Result{}, in.server.gateway.Record(&entry.req, err))
-		case m.ID == nil || m.IsResponse():
-			entry.take(s, m)
+			responses[i] = wire.Response(parsed[i].responseID(), wire.Result{}, in.server.gateway.Record(&parsed[i].req, err))
+			requests = append(requests, responses[i].ID)
+		case m.ID != nil && !m.IsResponse():
+			requests = append(requests, m.ID)
+			fallthrough
 		default:
-			running.Go(func() { responses[i] = entry.request(s, m, peer) })
+			messages[i] = m
+		}
+	}
+	peer := in.newLegacyPeer(s, requests...)
+	var running sync.WaitGroup
+	for i, m := range messages {
+		switch {
+		case m == nil:
+		case m.ID == nil || m.IsResponse():
+			parsed[i].take(s, m)
+		default:
+			running.Go(func() { responses[i] = parsed[i].request(s, m, peer) })
 		}
 	}
 	running.Wait()

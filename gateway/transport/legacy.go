@@ -29,7 +29,7 @@ func (in *inbound) postLegacy(m *wire.Message) *refusal {
 		in.w.WriteHeader(http.StatusAccepted)
 		return nil
 	}
-	peer := in.newLegacyPeer(s)
+	peer := in.newLegacyPeer(s, m.ID)
 	peer.finish(http.StatusOK, in.request(s, m, peer))
 	return nil
 }
@@ -48,16 +48,16 @@ func (in *inbound) initialize(m *wire.Message) *refusal {
 		return badRequest(wire.Limited("the client's capabilities are larger than %d bytes", largestCapabilities))
 	}
 	client.Capabilities.Object = m.Params.Child("capabilities")
-	s, err := in.server.sessions.Create(in.req.Caller.User(), *client)
+	s, id, err := in.server.sessions.Create(in.req.Caller.User(), *client)
 	if err != nil {
-		return &refusal{http.StatusTooManyRequests, err}
+		return refusalOf(err)
 	}
 	in.req.Session = s.Owner.Session
 	result, err := in.server.gateway.Handle(in.r.Context(), &in.req, nil)
 	if err != nil {
-		in.server.sessions.Delete(s)
+		_ = in.server.sessions.Delete(s) // or else it expires
 	} else {
-		in.w.Header()[wire.HeaderSession] = []string{s.ID}
+		in.w.Header()[wire.HeaderSession] = []string{id}
 	}
 	var out reply
 	out.init(in, 0, func() *session.Stream { return session.NewStream(in.server.limits) })
@@ -75,12 +75,12 @@ func (in *inbound) session() (*session.Session, *refusal) {
 		return nil, refuse(http.StatusBadRequest, wire.CodeInvalidRequest,
 			"the request has no %s header: start a session with initialize, or name revision %s in _meta", wire.HeaderSession, wire.ModernVersion)
 	}
-	s := in.server.sessions.Get(id, in.req.Caller.User())
-	if s == nil {
-		in.req.Session = session.Digest(id)
-		return nil, refuse(http.StatusNotFound, wire.CodeInvalidRequest, "unknown or expired session: start a new one with initialize")
+	in.req.Session = session.Digest(id)
+	s, err := in.server.sessions.Get(in.req.Owner())
+	if err != nil {
+		return nil, refusalOf(err)
 	}
-	in.req.Session, in.req.Client, in.req.LogLevel = s.Owner.Session, s.Client, s.LogLevel()
+	in.req.Client, in.req.LogLevel = s.Client(), s.LogLevel()
 	return s, nil
 }
 
@@ -90,7 +90,9 @@ func (in *inbound) delete() *refusal {
 		return refused
 	}
 	in.req.Method = http.MethodDelete
-	in.server.sessions.Delete(s)
+	if err := in.server.sessions.Delete(s); err != nil {
+		return refusalOf(err)
+	}
 	_ = in.server.gateway.Record(&in.req, nil)
 	in.w.WriteHeader(http.StatusOK)
 	return nil
@@ -124,7 +126,7 @@ func (in *inbound) request(s *session.Session, m *wire.Message, peer wire.Peer) 
 	defer done()
 	result, err := in.handleLegacy(ctx, s, peer)
 	if task := result.LegacyTask(); task != nil && in.req.TakesTasks() {
-		s.AddTask(task.Text("taskId"))
+		_ = s.AddTask(task.Text("taskId")) // the client has its id, even if tasks/list will not
 	}
 	return wire.Response(m.ID, legacyResult(result), err)
 }
@@ -136,19 +138,19 @@ func (in *inbound) handleLegacy(ctx context.Context, s *session.Session, peer wi
 		return wire.Result{}, g.Record(req, wire.UnknownMethod(req.Method))
 	case req.Method == wire.Initialize:
 		return wire.Result{}, g.Record(req, wire.Errorf(wire.CodeInvalidRequest, "initialize cannot be part of a batch"))
-	case req.Method == wire.Subscribe:
+	case req.Method == wire.Subscribe, req.Method == wire.Unsubscribe:
 		return wire.Result{}, in.subscribe(ctx, s)
 	case req.Method == wire.ListTasks:
 		return in.listTasks(ctx, s, peer)
-	case req.Method == wire.Unsubscribe:
-		in.unsubscribe(s)
 	case req.Method == wire.SetLogLevel:
 		level, invalid := wire.ParseLogLevel(req.Params.Get("level"))
 		if invalid != nil {
 			return wire.Result{}, g.Record(req, invalid)
 		}
+		if err := s.SetLogLevel(level); err != nil {
+			return wire.Result{}, g.Record(req, err)
+		}
 		req.LogLevel = level
-		s.SetLogLevel(level)
 	}
 	return g.Handle(ctx, req, peer)
 }

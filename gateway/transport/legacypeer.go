@@ -20,19 +20,14 @@ type legacyPeer struct {
 	forTask bool
 }
 
-func (in *inbound) newLegacyPeer(s *session.Session) *legacyPeer {
+func (in *inbound) newLegacyPeer(s *session.Session, requests ...wire.Value) *legacyPeer {
 	p := &legacyPeer{server: in.server, session: s, roles: in.req.Caller.Roles, forTask: in.req.TakesTasks()}
-	p.init(in, legacyPatience, func() *session.Stream { return s.NewStream(callStream, p.roles) })
+	p.init(in, legacyPatience, func() *session.Stream { return s.NewCallStream(p.roles, requests) })
 	return p
 }
 
 func (p *legacyPeer) deliver(m *wire.Message) bool {
-	if p.send(m) {
-		return true
-	}
-	l := p.server.listenerOf(p.session, p.roles)
-	// A question is not left for a client that may never come back.
-	return l != nil && (m.Method != wire.Progress || p.forTask) && (m.ID == nil || l.stream.Attended()) && l.stream.Append(m.Line())
+	return p.send(m) || (m.Method != wire.Progress || p.forTask) && p.server.say(p.session, p.roles, m)
 }
 
 func (p *legacyPeer) Notify(n wire.Notification) {

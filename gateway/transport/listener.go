@@ -2,20 +2,16 @@ package transport
 
 import (
 	"context"
-	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/session"
 )
-
-// The first letter of a stream's id says which kind it is.
-const callStream, getStream = "c", "g"
 
 // listener is what a legacy session hears outside its calls: list changes, its
 // subscriptions, and its own links. It outlasts a GET connection by the replay time,
@@ -39,59 +35,61 @@ type listener struct {
 
 var everyList = wire.Object{wire.Field("notifications", wire.Value(`{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true}`))}
 
-// listenerOf returns the session's listener if it has one for these roles.
-func (s *Server) listenerOf(session *session.Session, roles []string) *listener {
+func (s *Server) listenerOf(owner wire.Owner) *listener {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l := s.listeners[session]; l != nil && slices.Equal(l.roles, roles) {
-		return l
-	}
-	return nil
+	return s.listeners[owner]
 }
 
-// holdListener returns the session's listener, which lasts at least until release.
-// One that was started under other roles is replaced.
-func (in *inbound) holdListener(s *session.Session) (l *listener, release func()) {
-	server := in.server
-	server.mu.Lock()
-	defer server.mu.Unlock()
-	if l = server.listeners[s]; l == nil || l.ctx.Err() != nil || !slices.Equal(l.roles, in.req.Caller.Roles) {
+// holdListener returns the listener of a request's session, which lasts at least until release.
+// One that was started under other roles is replaced. It fails unless this replica is the session's home.
+func (s *Server) holdListener(req *wire.Request) (l *listener, release func(), _ error) {
+	of, err := s.sessions.Get(req.Owner())
+	if err != nil {
+		return nil, nil, err
+	}
+	home, err := of.AtHome()
+	if err != nil {
+		return nil, nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l = s.listeners[of.Owner]; l == nil || l.ctx.Err() != nil || !slices.Equal(l.roles, req.Caller.Roles) {
 		if l != nil {
 			l.cancel()
 		}
-		l = in.startListener(s)
-		server.listeners[s] = l
+		l = s.startListener(home, of, *req)
+		s.listeners[of.Owner] = l
 	}
 	l.holders++
 	l.idle.Stop()
 	return l, func() {
-		server.mu.Lock()
-		defer server.mu.Unlock()
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		if l.holders--; l.holders == 0 && l.ctx.Err() == nil {
 			l.idle.Reset(session.ReplayTime)
 		}
-	}
+	}, nil
 }
 
-func (in *inbound) startListener(s *session.Session) *listener {
-	server, roles := in.server, in.req.Caller.Roles
-	l := &listener{server: server, session: s, roles: roles, stream: s.NewStream(getStream, roles), watches: map[string]context.CancelFunc{}}
-	l.ctx, l.cancel = context.WithCancel(s.Context())
+func (s *Server) startListener(home context.Context, of *session.Session, req wire.Request) *listener {
+	roles := req.Caller.Roles
+	l := &listener{server: s, session: of, roles: roles, stream: of.NewOwnStream(roles), watches: map[string]context.CancelFunc{}}
+	l.ctx, l.cancel = context.WithCancel(home)
 	l.idle = time.AfterFunc(session.ReplayTime, l.cancel)
-	req := in.req
 	req.Method, req.Params, req.Meta = wire.Listen, everyList, nil
 	go func() {
 		// With no reply of its own, this peer delivers to the listener's stream.
-		_, _ = server.gateway.Handle(l.ctx, &req, &legacyPeer{server: server, session: s, roles: roles})
+		_, _ = s.gateway.Handle(l.ctx, &req, &legacyPeer{server: s, session: of, roles: roles})
 		l.cancel()
 		l.stream.Close()
-		server.mu.Lock()
-		defer server.mu.Unlock()
-		if l.idle.Stop(); server.listeners[s] == l {
-			delete(server.listeners, s)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if l.idle.Stop(); s.listeners[of.Owner] == l {
+			delete(s.listeners, of.Owner)
 		}
 	}()
-	for _, uri := range s.Subscriptions() {
+	for _, uri := range of.Subscriptions() {
 		go l.restore(l.watch(uri), req, uri)
 	}
 	return l
@@ -127,8 +125,8 @@ func (l *listener) subscribe(ctx context.Context, req wire.Request, uri string) 
 
 // restore makes a subscription that the session had before this listener started.
 func (l *listener) restore(ctx context.Context, req wire.Request, uri string) {
-	const retryAfter = 30 * time.Second
 	for {
+		retryAfter := 30 * time.Second
 		err := l.subscribe(ctx, req, uri)
 		switch {
 		case ctx.Err() != nil:
@@ -136,45 +134,47 @@ func (l *listener) restore(ctx context.Context, req wire.Request, uri string) {
 		case err == nil: // it may have changed while no one listened
 			l.announce(uri)
 			return
+		case wire.AsError(err).Code == wire.CodeUnavailable:
+			retryAfter = retrySeconds * time.Second
 		case !wire.AsError(err).Failure:
 			return
 		}
-		select {
-		case <-time.After(retryAfter):
-		case <-ctx.Done():
+		if !wire.Sleep(ctx, retryAfter) {
 			return
 		}
 	}
 }
 
-func (in *inbound) subscribe(ctx context.Context, s *session.Session) error {
-	l, release := in.holdListener(s)
+// subscribeHere starts or ends a subscription. Unless it fails with err, the request has its record.
+func (s *Server) subscribeHere(ctx context.Context, req *wire.Request) (recorded *wire.Error, err error) {
+	l, release, err := s.holdListener(req)
+	if err != nil {
+		return nil, err
+	}
 	defer release()
-	uri := in.req.Params.Text("uri")
-	const longestURI = 8 << 10 // it is kept for as long as the session
-	if len(uri) > longestURI {
-		return in.server.gateway.Record(&in.req, wire.Limited("a URI to subscribe to can have %d bytes", longestURI))
+	uri := req.Params.Text("uri")
+	if err = l.session.SetSubscribed(uri, req.Method == wire.Subscribe); err != nil {
+		return nil, err
 	}
-	if err := s.SetSubscribed(uri, true); err != nil {
-		return in.server.gateway.Record(&in.req, err)
-	}
-	defer context.AfterFunc(ctx, func() { in.unsubscribe(s) })() // if the request is cancelled
-	err := l.subscribe(l.watch(uri), in.req, uri)
-	if err != nil && wire.AsError(err).Outcome != wire.OutcomeCancelled {
-		in.unsubscribe(s)
-	}
-	return err
-}
-
-func (in *inbound) unsubscribe(s *session.Session) {
-	uri := in.req.Params.Text("uri")
-	_ = s.SetSubscribed(uri, false) // only adding can fail
-	in.server.mu.Lock()
-	l := in.server.listeners[s]
-	in.server.mu.Unlock()
-	if l != nil {
+	if req.Method == wire.Unsubscribe {
 		l.unwatch(uri, nil)
+		_, err = s.gateway.Handle(ctx, req, nil)
+	} else {
+		undo := func() {
+			l.unwatch(uri, nil)
+			_ = l.session.SetSubscribed(uri, false) // or else the next listener tries it
+		}
+		defer context.AfterFunc(ctx, undo)() // if the request is cancelled
+		if err = l.subscribe(l.watch(uri), *req, uri); err != nil && l.ctx.Err() != nil && s.open.Err() != nil {
+			return nil, cluster.ErrMoved
+		} else if err != nil && wire.AsError(err).Outcome != wire.OutcomeCancelled {
+			undo()
+		}
 	}
+	if err != nil {
+		return wire.AsError(err), nil
+	}
+	return nil, nil
 }
 
 // announceAll makes up for what was missed and is gone: anything may have changed.
@@ -193,42 +193,19 @@ func (l *listener) announce(uri string) {
 	l.stream.Append((&wire.Message{Method: wire.Updated, Params: wire.Object{wire.Text("uri", uri)}}).Line())
 }
 
-// get serves the session's own stream, or resumes any of its streams.
-func (in *inbound) get() *refusal {
-	s, refused := in.session()
-	if refused != nil {
-		return refused
+// openHere returns a reader for the session's own stream.
+func (s *Server) openHere(o opening) (_ *session.Reader, release func(), _ error) {
+	l, release, err := s.holdListener(o.Request)
+	if err != nil {
+		return nil, nil, err
 	}
-	if _, events := in.accepts(); !events {
-		return refuse(http.StatusNotAcceptable, wire.CodeInvalidRequest, "Accept must allow %s for GET", wire.TypeEvents)
-	}
-	_, done := s.Run(nil)
-	defer done()
-	ctx, cancel := in.streamContext(in.r.Context())
-	defer cancel()
-	lastID := in.header(wire.HeaderLastEventID)
-	if lastID != "" && !strings.HasPrefix(lastID, getStream) {
-		reader, err := s.Resume(lastID, in.req.Caller.Roles)
-		if err != nil {
-			return refuse(http.StatusGone, wire.CodeInvalidRequest, "the stream cannot be resumed after this Last-Event-ID: %v", err)
-		}
-		in.req.Method = http.MethodGet
-		_ = in.server.gateway.Record(&in.req, nil)
-		// A call's stream has an end, and a drain waits for it.
-		pump(in.r.Context(), in.w, reader, false)
-		return nil
-	}
-
-	l, release := in.holdListener(s)
-	defer release()
-	reader, err := l.stream.Resume(lastID)
-	if first := s.FirstGET(); err != nil {
+	reader, err := l.stream.Resume(o.LastID)
+	if err != nil {
 		var whole bool
-		if reader, whole = l.stream.Read(); !whole || lastID != "" || !first && !l.served.Load() {
+		if reader, whole = l.stream.Read(); !whole || o.LastID != "" || !o.First && !l.served.Load() {
 			l.announceAll()
 		}
 	}
 	l.served.Store(true)
-	pump(ctx, in.w, reader, lastID == "" && primes(s.Client.Version))
-	return nil
+	return reader, release, nil
 }

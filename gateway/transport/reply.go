@@ -74,16 +74,20 @@ func (r *reply) close(wantsStream bool, responses ...*wire.Message) bool {
 	if r.stream == nil {
 		return false
 	}
-	for _, m := range responses {
-		r.stream.Append(m.Line())
+	lines := make([][]byte, len(responses))
+	for i, m := range responses {
+		lines[i] = m.Line()
 	}
-	r.stream.Close()
+	r.stream.Close(lines...)
 	<-r.pumped
 	return true
 }
 
 // finish sends the response. The status counts only if no stream has started.
 func (r *reply) finish(status int, m *wire.Message) {
+	if e := m.Error; e != nil && e.Code == wire.CodeUnavailable && !e.Relayed() {
+		status = http.StatusServiceUnavailable
+	}
 	if !r.close(!r.json && status == http.StatusOK, m) {
 		writeJSON(r.in.w, status, m)
 	}
@@ -109,7 +113,16 @@ var (
 	scratch     = sync.Pool{New: func() any { return new([2048]byte) }}
 )
 
+// retrySeconds is how long a client is asked to wait for Redis, or for a takeover.
+const retrySeconds = 1
+
 func writeJSON(w http.ResponseWriter, status int, m *wire.Message) {
+	switch status {
+	case http.StatusTooManyRequests:
+		w.Header().Set("Retry-After", "60")
+	case http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", strconv.Itoa(retrySeconds))
+	}
 	buffer := scratch.Get().(*[2048]byte)
 	defer scratch.Put(buffer)
 	writeBody(w, status, m.Parts(buffer[:]))

@@ -64,6 +64,7 @@ func pump(ctx context.Context, w http.ResponseWriter, reader *session.Reader, pr
 	for name, values := range streamHeaders {
 		w.Header()[name] = values
 	}
+	reader.Begin(ctx)
 	out := deadlineWriter{w: w}
 	head := make([]byte, 0, 64)
 	if prime && reader.Resumable() {

@@ -4,13 +4,16 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-chi/chi/v5"
 
 	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -24,28 +27,32 @@ type Server struct {
 	guard    *guard
 	auth     *auth.Authenticator
 	gateway  *gateway.Gateway
+	cluster  *cluster.Cluster
 	sessions *session.Store
+	homes    homes
 
+	leaving atomic.Bool
 	// open ends when the server starts to drain.
 	open  context.Context
 	drain context.CancelFunc
 
 	mu        sync.Mutex
-	listeners map[*session.Session]*listener
+	listeners map[wire.Owner]*listener
 }
 
 // New returns the HTTP interface to a gateway.
-func New(c *config.Config, authenticator *auth.Authenticator, g *gateway.Gateway) *Server {
+func New(c *config.Config, replicas *cluster.Cluster, authenticator *auth.Authenticator, g *gateway.Gateway) *Server {
 	s := &Server{
-		limits: c.Limits, guard: newGuard(c), auth: authenticator, gateway: g,
-		sessions: session.NewStore(c.Limits, g.EndSession), listeners: map[*session.Session]*listener{},
+		limits: c.Limits, guard: newGuard(c), auth: authenticator, gateway: g, cluster: replicas,
+		sessions: session.NewStore(replicas, c.Limits, g.EndSession), listeners: map[wire.Owner]*listener{},
 	}
 	s.open, s.drain = context.WithCancel(context.Background())
+	s.homes = newHomes(s)
 	router := chi.NewRouter()
 	router.HandleFunc("/mcp", s.serveMCP)
 	router.HandleFunc("/mcp/", s.serveMCP)
 	router.HandleFunc("/healthz", probe(func() bool { return true }))
-	router.HandleFunc("/readyz", probe(func() bool { return s.open.Err() == nil && g.Ready() }))
+	router.HandleFunc("/readyz", probe(s.Ready))
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "Not found. The MCP endpoint is /mcp, over Streamable HTTP.", http.StatusNotFound)
 	})
@@ -53,14 +60,34 @@ func New(c *config.Config, authenticator *auth.Authenticator, g *gateway.Gateway
 	return s
 }
 
-// Drain reports the server as unready and ends the streams that would never end.
-// Calls go on.
-func (s *Server) Drain() { s.drain() }
+// Ready reports whether a balancer should send requests here. Without Redis it is, since
+// every replica would be unready alike, and some requests need none.
+func (s *Server) Ready() bool { return !s.leaving.Load() && s.gateway.Ready() }
 
-// Close cancels what sessions still have running.
-func (s *Server) Close() {
+// Leave reports the server as unready, and closes each connection after its next response.
+func (s *Server) Leave() { s.leaving.Store(true) }
+
+// Leaving reports whether Leave was called.
+func (s *Server) Leaving() bool { return s.leaving.Load() }
+
+// Drain ends the streams that would never end, for clients to open them elsewhere. Calls go on.
+func (s *Server) Drain() {
 	s.drain()
-	s.sessions.Close(gateway.ErrStopping)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.listeners {
+		l.cancel()
+	}
+}
+
+// Cancel ends what sessions still have running.
+func (s *Server) Cancel() { s.sessions.Cancel(gateway.ErrStopping) }
+
+// Close leaves the sessions to the other replicas.
+func (s *Server) Close() {
+	s.Drain()
+	s.Cancel()
+	s.sessions.Close()
 }
 
 func probe(ok func() bool) http.HandlerFunc {
@@ -75,15 +102,15 @@ func probe(ok func() bool) http.HandlerFunc {
 
 // serveMCP answers one HTTP request. Each refusal is recorded and written here.
 func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) {
+	if s.leaving.Load() {
+		w.Header().Set("Connection", "close")
+	}
 	in := s.newInbound(w, r)
 	if refused := in.serve(); refused != nil {
 		if in.req.Method == "" && r.Method != http.MethodPost {
 			in.req.Method = r.Method
 		}
 		err := s.gateway.Record(&in.req, refused.err)
-		if refused.status == http.StatusTooManyRequests {
-			w.Header().Set("Retry-After", "60")
-		}
 		writeJSON(w, refused.status, wire.Response(in.responseID(), wire.Result{}, err))
 	}
 }
@@ -96,6 +123,19 @@ type refusal struct {
 
 func refuse(status, code int, format string, args ...any) *refusal {
 	return &refusal{status, wire.Errorf(code, format, args...)}
+}
+
+// refusalOf returns the refusal for an error of the session store.
+func refusalOf(err error) *refusal {
+	switch {
+	case errors.Is(err, session.ErrUnknown):
+		return &refusal{http.StatusNotFound, err}
+	case errors.Is(err, session.ErrGone):
+		return &refusal{http.StatusGone, err}
+	case wire.AsError(err).Code == wire.CodeLimited:
+		return &refusal{http.StatusTooManyRequests, err}
+	}
+	return &refusal{http.StatusServiceUnavailable, err}
 }
 
 func badRequest(err error) *refusal { return &refusal{http.StatusBadRequest, err} }

@@ -1,4 +1,5 @@
-// Package database opens the gateway's lasting store and keeps its schema current.
+// Package database opens the gateway's lasting store, SQLite or PostgreSQL, and keeps
+// its schema current. Both take the same SQL.
 package database
 
 import (
@@ -8,65 +9,102 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
-	"os"
-	"path/filepath"
+	"sync/atomic"
 
-	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // registers the driver
 )
 
-//go:embed migrations/*.sql
+//go:embed migrations
 var migrations embed.FS
 
-// Path returns where the database of a data folder is.
-func Path(dataDir string) string { return filepath.Join(dataDir, "gateway.db") }
+// DB is a database that several processes may have open.
+type DB struct {
+	*sql.DB
+	// Place says where it is, and holds no password.
+	Place string
 
-// Open opens the SQLite database in dataDir, and creates or migrates it if it
-// must. Several processes may have it open.
-func Open(ctx context.Context, dataDir string) (*sql.DB, error) {
-	db, err := open(ctx, Path(dataDir))
-	if err != nil {
-		return nil, fmt.Errorf("opening %s: %w", Path(dataDir), err)
-	}
-	return db, nil
+	dialect  dialect
+	migrated atomic.Bool
 }
 
-func open(ctx context.Context, path string) (*sql.DB, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
-	lock := flock.New(path + ".lock")
-	if err := lock.Lock(); err != nil {
-		return nil, err
-	}
-	defer lock.Close()
-	// SQLite would create the file readable by all. Its side files take this one's mode.
-	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-		_ = file.Close()
-	}
-	// A commit must be on the disk, since the journal behind it is deleted next.
-	const settings = "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"
-	db, err := sql.Open("sqlite", "file:"+(&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()+"?"+settings)
-	if err != nil {
-		return nil, err
-	}
-	if err := migrate(ctx, db); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return db, nil
+// dialect is what differs between the two.
+type dialect interface {
+	// migrations returns its name for goose, its folder, and the table that lists those applied.
+	migrations() (_ goose.Dialect, folder, table string)
+	// lock keeps other processes from migrating until unlock, or until this one dies.
+	lock(ctx context.Context, db *sql.DB) (unlock func(), err error)
+	exists(ctx context.Context, db *sql.DB) (bool, error)
+	id(ctx context.Context, db *sql.DB) (string, error)
+	each(ctx context.Context, tx *Tx, statement string, args [][]any, scan func(int, Row) error) error
+	// mayPass reports whether an error can be that of an outage.
+	mayPass(err error) bool
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
+// Open returns the PostgreSQL database at url, or without one the SQLite database in
+// dataDir. It neither connects nor creates anything.
+func Open(url, dataDir string) (*DB, error) {
+	if url == "" {
+		return openSQLite(dataDir)
+	}
+	return openPostgres(url)
+}
+
+// Local reports whether the database is the one in a data folder.
+func (db *DB) Local() bool {
+	_, local := db.dialect.(sqlite)
+	return local
+}
+
+// ErrUnreachable marks an error that needs no change of the config to pass.
+var ErrUnreachable = errors.New("it cannot be reached")
+
+func (db *DB) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case db.dialect.mayPass(err):
+		err = fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return fmt.Errorf("the database %s: %w", db.Place, err)
+}
+
+// Exists reports whether a gateway has ever prepared the database.
+func (db *DB) Exists(ctx context.Context) (bool, error) {
+	exists, err := db.dialect.exists(ctx, db.DB)
+	return exists, db.explain(err)
+}
+
+// Prepare creates or migrates the schema if it must, and returns what tells this
+// database from others. It is cheap to call again.
+func (db *DB) Prepare(ctx context.Context) (id string, err error) {
+	if db.migrated.Load() {
+		if id, err = db.dialect.id(ctx, db.DB); err == nil || db.dialect.mayPass(err) {
+			return id, db.explain(err)
+		}
+	}
+	if err = db.migrate(ctx); err == nil {
+		db.migrated.Store(true)
+		id, err = db.dialect.id(ctx, db.DB)
+	}
+	return id, db.explain(err)
+}
+
+func (db *DB) migrate(ctx context.Context) error {
+	name, folder, table := db.dialect.migrations()
+	files, err := fs.Sub(migrations, folder)
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files)
+	provider, err := goose.NewProvider(name, db.DB, files, goose.WithTableName(table))
 	if err != nil {
 		return err
 	}
+	// goose's own lock does not cover the making of its table.
+	unlock, err := db.dialect.lock(ctx, db.DB)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	current, target, err := provider.GetVersions(ctx)
 	switch {
 	case err != nil:
@@ -77,4 +115,41 @@ func migrate(ctx context.Context, db *sql.DB) error {
 		_, err = provider.Up(ctx)
 	}
 	return err
+}
+
+// Tx is a transaction.
+type Tx struct {
+	*sql.Tx
+	conn    *sql.Conn
+	dialect dialect
+}
+
+// Transact commits what work does, unless that fails.
+func (db *DB) Transact(ctx context.Context, work func(*Tx) error) error {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
+	if err := work(&Tx{tx, conn, db.dialect}); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// Row is what one run of a statement has returned. With no row, Scan fails with [sql.ErrNoRows].
+type Row interface{ Scan(into ...any) error }
+
+// Each runs a statement once for each list of arguments, without a round trip for each.
+// scan, unless it is nil, gets the row that each run returns.
+func (tx *Tx) Each(ctx context.Context, statement string, args [][]any, scan func(i int, row Row) error) error {
+	if len(args) == 0 {
+		return nil
+	}
+	return tx.dialect.each(ctx, tx, statement, args, scan)
 }

@@ -17,6 +17,7 @@ import (
 
 	_ "modernc.org/sqlite"
 
+	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
 
@@ -90,7 +91,7 @@ func (d *daemon) stored() string {
 
 func TestPayloadsAndSecrets(t *testing.T) {
 	each(t, []string{"none", "arguments", "full"}, func(t *testing.T, payloads string) {
-		d := configure(t, "mcpServers: {a: {%s}, b: {url: 'http://me:hunter2@%s/mcp?key=hunter2'}}\naudit: {payloads: %s, sync: always}", child(puppet.Options{}), freeAddress(), payloads)
+		d := configure(t, "mcpServers: {a: {%s}, b: {url: 'http://me:hunter2@%s/mcp?key=hunter2'}}\naudit: {payloads: %s, sync: always}", child(puppet.Options{}), backing.FreeAddress(), payloads)
 		c := d.launch().ready().capable(legacy, "u", everyCapability)
 		const secrets = `"deep":[{"apiKey":"hunter2","db":"postgres://me:hunter2@db/x"}],"headers":[{"name":"Authorization","value":"hunter2"}],"cmd":"curl -H 'Authorization: Basic hunter2'"`
 		c.call("a__run", `{"say":"plain",`+secrets+`,"result":{"content":[{"type":"text","text":"shown"}],"password":"hunter2"}}`).ok()

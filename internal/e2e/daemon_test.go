@@ -2,10 +2,10 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -15,7 +15,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -27,14 +26,15 @@ import (
 
 // daemon is a gateway's folder, and its process while it runs.
 type daemon struct {
-	t      testing.TB
-	dir    string
-	env    []string
-	url    string // without /mcp
-	cmd    *exec.Cmd
-	exited chan struct{}
-	output output
-	tokens sync.Map
+	t       testing.TB
+	dir     string
+	env     []string
+	address string // to listen on; any if empty
+	url     string // without /mcp
+	cmd     *exec.Cmd
+	exited  chan struct{}
+	output  output
+	tokens  sync.Map
 }
 
 type output struct {
@@ -65,7 +65,17 @@ func configure(t testing.TB, format string, args ...any) *daemon {
 // start runs a gateway, and returns once it is ready.
 func start(t testing.TB, format string, args ...any) *daemon {
 	t.Helper()
-	d := configure(t, format, args...).launch().ready()
+	d := configure(t, format, args...)
+	if *spread {
+		return startSpread(d, fmt.Sprintf(format, args...))
+	}
+	return d.launch().started()
+}
+
+// started waits until each server has been tried.
+func (d *daemon) started() *daemon {
+	d.t.Helper()
+	d.ready()
 	// Readiness does not wait for ever, and a busy machine may need longer.
 	d.awaitOutput("TEMPLATES")
 	for _, row := range starting.FindAllStringSubmatch(d.output.String(), -1) {
@@ -95,7 +105,7 @@ var (
 func (d *daemon) launch(args ...string) *daemon {
 	d.t.Helper()
 	before := len(d.output.String())
-	cmd, exited := d.command(context.Background(), append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...), make(chan struct{})
+	cmd, exited := d.command(context.Background(), append([]string{"serve", "--listen", cmp.Or(d.address, "127.0.0.1:0")}, args...)...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = &d.output, &d.output
 	if err := cmd.Start(); err != nil {
 		d.t.Fatal(err)
@@ -271,24 +281,6 @@ func upstream(t testing.TB, kind string, options puppet.Options) string {
 	}
 	_, entry := remote(t, options)
 	return entry
-}
-
-var portsTaken atomic.Int32
-
-// freeAddress returns a loopback address on which nothing listens. Its port is below
-// those that the system hands out, so no other test's server can come to have it.
-func freeAddress() string {
-	const first, count = 20_000, 10_000
-	var err error
-	for range count {
-		var listener net.Listener
-		address := fmt.Sprint("127.0.0.1:", first+(os.Getpid()*100+int(portsTaken.Add(1)))%count)
-		if listener, err = net.Listen("tcp", address); err == nil {
-			_ = listener.Close()
-			return address
-		}
-	}
-	panic(err)
 }
 
 // signedToken returns an admin's token without starting a command, for tests that need many.

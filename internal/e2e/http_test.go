@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
 
@@ -90,7 +91,7 @@ func TestASecondGETReplacesTheFirst(t *testing.T) {
 func TestHostsAndOrigins(t *testing.T) {
 	t.Parallel()
 	d := configure(t, "publicUrl: https://mcp.example.com\nallowedOrigins: ['https://app.example.com']\nmcpServers: {}")
-	address := freeAddress()
+	address := backing.FreeAddress()
 	d.launch("--listen", address).url = "http://" + address
 	c := d.ready().connect(modern, "u")
 	c.with("Host", "mcp.example.com", "Origin", "https://mcp.example.com").request("tools/list", "").ok()

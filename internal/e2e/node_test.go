@@ -15,6 +15,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
 
@@ -28,11 +29,7 @@ func npmProgram(t testing.TB, name string) string {
 	t.Helper()
 	path := must(filepath.Abs(filepath.Join("node", "node_modules", ".bin", name)))
 	if _, err := os.Stat(path); err != nil || !haveNode() {
-		const advice = "this test needs Node.js 22 or newer, and then: npm ci --prefix internal/e2e/node"
-		if os.Getenv("CI") != "" {
-			t.Fatal(advice)
-		}
-		t.Skip(advice)
+		backing.Missing(t, "this test needs Node.js 22 or newer, and then: npm ci --prefix internal/e2e/node")
 	}
 	return path
 }

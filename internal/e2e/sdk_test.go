@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
 
@@ -23,7 +24,7 @@ func init() {
 // serveReference runs the Go SDK's reference server over HTTP, and returns its config.
 func serveReference(t testing.TB, era string) string {
 	t.Helper()
-	address := freeAddress()
+	address := backing.FreeAddress()
 	cmd := exec.CommandContext(t.Context(), referenceServer(t), "-http", address, fmt.Sprint("-stateless=", era == modern))
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

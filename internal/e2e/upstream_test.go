@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
 
@@ -51,7 +52,7 @@ func serveAt(t testing.TB, address string, handler http.Handler) *http.Server {
 
 func TestBrokenServersHoldUpNoOther(t *testing.T) {
 	t.Parallel()
-	closed := freeAddress()
+	closed := backing.FreeAddress()
 	mute := serveHTTP(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	d := configure(t, "mcpServers: {good: {%s}, closed: {url: 'http://%s/mcp'}, missing: {command: no-such-program}, mute: {%s}, slow: {%s}}",
 		child(puppet.Options{}), closed, mute, child(puppet.Options{StartDelayMs: 12_000, Era: modern})).launch()
@@ -71,7 +72,7 @@ func TestBrokenServersHoldUpNoOther(t *testing.T) {
 
 func TestAnOutageDropsNoTools(t *testing.T) {
 	each(t, generations, func(t *testing.T, era string) {
-		address := freeAddress()
+		address := backing.FreeAddress()
 		server := serveAt(t, address, puppet.New(puppet.Options{Era: era}))
 		d := start(t, "mcpServers: {a: {url: 'http://%s/mcp'}}", address)
 		c := d.connect(legacy, "u")
@@ -402,7 +403,7 @@ func TestUsersNeverShareASessionAfterARollback(t *testing.T) {
 
 func TestTheGatewayIsNotItsOwnServer(t *testing.T) {
 	t.Parallel()
-	address := freeAddress()
+	address := backing.FreeAddress()
 	d := configure(t, "auth: {anonymousRoles: [admin]}\nmcpServers: {a: {%s}, gateway: {url: 'http://%s/mcp'}}", child(puppet.Options{}), address)
 	d.launch("--listen", address).ready().awaitOutput("leads back to this gateway")
 	equal(t, "the tools", d.connect(modern, "u").list("tools"), []string{"a__run"})
@@ -410,7 +411,7 @@ func TestTheGatewayIsNotItsOwnServer(t *testing.T) {
 
 func TestANameStaysInItsNamespace(t *testing.T) {
 	t.Parallel()
-	d := start(t, "mcpServers: {down: {url: 'http://%s/mcp'}, other: {%s}}\nroles: {some: {allow: [{servers: [other]}]}}", freeAddress(), child(puppet.Options{Tools: []string{"down__send"}}))
+	d := start(t, "mcpServers: {down: {url: 'http://%s/mcp'}, other: {%s}}\nroles: {some: {allow: [{servers: [other]}]}}", backing.FreeAddress(), child(puppet.Options{Tools: []string{"down__send"}}))
 	d.connect(legacy, "u").call("down__send", "{}").toolError("server down is unavailable")
 	d.connect(legacy, "v", "some").call("down__send", "{}").fails(http.StatusOK, -32602, "unknown tool")
 }

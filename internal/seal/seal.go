@@ -3,6 +3,7 @@ package seal
 
 import (
 	"crypto/hkdf"
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
 )
@@ -12,11 +13,14 @@ type Purpose string
 
 // The purposes.
 const (
-	Tokens     Purpose = "tokens v1"
-	AuditChain Purpose = "audit chain v1"
-	Rounds     Purpose = "request state v1"
-	Tasks      Purpose = "task id v1"
-	keyID      Purpose = "key id v1"
+	Tokens       Purpose = "tokens v1"
+	AuditChain   Purpose = "audit chain v1"
+	Rounds       Purpose = "request state v1"
+	Tasks        Purpose = "task id v1"
+	Shared       Purpose = "shared state v1"
+	SharedNames  Purpose = "shared names v1"
+	ConfigDigest Purpose = "config digest v1"
+	keyID        Purpose = "key id v1"
 )
 
 // Key is the key for one purpose. Its ID names the secret that it comes from,
@@ -24,6 +28,13 @@ const (
 type Key struct {
 	ID    string
 	Bytes []byte
+}
+
+// Digest returns a keyed hash of text, in hex, from which nothing can be guessed about it.
+func (k Key) Digest(text []byte) string {
+	mac := hmac.New(sha256.New, k.Bytes)
+	mac.Write(text)
+	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
 // Derive returns the key for purpose.

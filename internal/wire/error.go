@@ -28,6 +28,7 @@ const (
 	CodeForbidden       = -31403
 	CodeLimited         = -31429
 	CodeCancelled       = -31499
+	CodeUnavailable     = -31503
 )
 
 // Outcome is how an exchange ended, in the words of the audit log.
@@ -69,13 +70,20 @@ type Error struct {
 	// a tool call it becomes a result with isError, which the model gets to read.
 	Failure bool
 
-	received Object // the error as a peer sent it
+	// Received is the error as a server or client sent it.
+	Received Object
 }
 
 func (e *Error) Error() string { return e.Message }
 
+// Is makes one of the gateway's errors equal to its copies, such as another replica sends.
+func (e *Error) Is(target error) bool {
+	other, ok := target.(*Error)
+	return ok && !e.Relayed() && e.Code == other.Code && e.Message == other.Message
+}
+
 // Relayed reports whether a server or client sent the error, not the gateway.
-func (e *Error) Relayed() bool { return e.received != nil }
+func (e *Error) Relayed() bool { return e.Received != nil }
 
 // Because returns the error with a reason for the audit log.
 func (e *Error) Because(outcome Outcome, reason string) *Error {
@@ -154,11 +162,11 @@ func (s *scanner) rpcError() (*Error, error) {
 	if err != nil {
 		return nil, errors.New(`"error" needs an integer "code"`)
 	}
-	return &Error{Code: code, Message: o.Text("message"), Data: o.Get("data"), Outcome: OutcomeError, received: o}, nil
+	return &Error{Code: code, Message: o.Text("message"), Data: o.Get("data"), Outcome: OutcomeError, Received: o}, nil
 }
 
 func (e *Error) object() Object {
-	o := e.received.With("code", Int(int64(e.Code)))
+	o := e.Received.With("code", Int(int64(e.Code)))
 	if o.Get("message").Kind() != '"' {
 		o = o.With("message", Quote(e.Message))
 	}

@@ -56,11 +56,13 @@ type Request struct {
 
 	// Header looks up an HTTP header. It is set only for clients that must
 	// mirror tool arguments into headers, so that the two can be compared.
-	Header func(name string) []string
+	Header func(name string) []string `cbor:"-"`
 	// Mirrors holds the arguments that the tool wants repeated as headers.
 	Mirrors []Mirror
 	// NeedsTask says that the tool runs only as a task of the legacy generation.
 	NeedsTask bool
+	// Replica is the one that started the task or the rounds which the request goes on with.
+	Replica string
 }
 
 // Caller is an authenticated user. It is shared between requests and never changed.

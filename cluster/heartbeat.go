@@ -1,0 +1,163 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	beatInterval = time.Second
+	// suspectAfter is how long a replica may be silent before nothing waits for it, and
+	// before it doubts its own copies.
+	suspectAfter = 2500 * time.Millisecond
+	// LeasePeriod is how long it may be silent before the others take over what it holds.
+	LeasePeriod = 5 * time.Second
+)
+
+//go:embed beat.lua
+var beatSource string
+
+var beatScript = redis.NewScript(beatSource)
+
+// pulse is the state of the heartbeat. Its lock is held for the length of one.
+type pulse struct {
+	sync.Mutex
+	began    time.Time // of the last one
+	err      error     // its outcome
+	life     int       // grows each time this replica finds itself expelled
+	joined   bool      // in this life
+	database string
+	accepted bool // no live member has another secret or database
+}
+
+func (c *Cluster) keepBeating() {
+	for wait := beatInterval; wire.Sleep(c.ctx, wait); {
+		if wait = beatInterval; c.refresh() != nil {
+			wait /= 4
+		}
+	}
+}
+
+// UseDatabase names this replica's database once that is known. It fails if a live
+// member has another. One that is replaced later is so for all members.
+func (c *Cluster) UseDatabase(id string) error {
+	c.pulse.Lock()
+	c.pulse.database, c.pulse.accepted = id, c.pulse.accepted && c.pulse.database != ""
+	accepted := c.pulse.accepted
+	c.pulse.Unlock()
+	if c.Shared() && !accepted {
+		if err := c.refresh(); !errors.Is(err, ErrUnavailable) {
+			return err
+		}
+	}
+	return nil
+}
+
+// refresh returns after a heartbeat that began later than the call.
+func (c *Cluster) refresh() error {
+	asked, p := time.Now(), &c.pulse
+	p.Lock()
+	defer p.Unlock()
+	if p.began.After(asked) || c.ctx.Err() != nil {
+		return p.err
+	}
+	before := p.err
+	p.began = time.Now()
+	p.err = c.beat()
+	switch c.redis.down.Store(p.err != nil); {
+	case p.err == nil:
+		if c.heard.Store(int64(p.began.Sub(began))); before != nil {
+			slog.Info("Redis can be reached again")
+			c.changed.Raise()
+		}
+	case !errors.Is(p.err, ErrUnavailable):
+		select {
+		case c.refused <- p.err:
+		default:
+		}
+	case before == nil:
+		c.epoch.Add(1)
+		slog.Error("Redis cannot be reached, so requests that need it get 503", "error", wire.AsError(p.err).Reason)
+	}
+	return p.err
+}
+
+func (c *Cluster) beat() error {
+	p := &c.pulse
+	database, state := cmp.Or(p.database, unknownDatabase), stateServing
+	if c.serving.Err() != nil {
+		state = stateRetired
+	}
+	for {
+		id := life{c.self, p.life}
+		ctx, cancel := context.WithTimeout(context.Background(), redisTimeout)
+		reply, err := beatScript.Run(ctx, c.redis.client, []string{c.redis.membersKey()}, id.field(),
+			strings.Join([]string{c.names.ID, database, state, c.name}, " "), c.names.ID, database,
+			!p.joined, !p.accepted, LeasePeriod.Milliseconds(), suspectAfter.Milliseconds()).Slice()
+		if cancel(); err != nil {
+			if refusal := c.redis.refusal(err); refusal != nil && c.members.Load().self.replica == "" {
+				return refusal
+			}
+			return c.redis.unavailable(err)
+		}
+		verdict, others := parseBeat(reply)
+		switch verdict {
+		case "differs":
+			return c.difference(others[0])
+		case "expelled":
+			slog.Warn("Redis has lost its data, or the other replicas took this one for dead; it joins again")
+			p.life, p.joined = p.life+1, false
+			c.epoch.Add(1)
+		default:
+			p.joined, p.accepted = true, true
+			c.setMembers(id, others)
+			return nil
+		}
+	}
+}
+
+func parseBeat(reply []any) (verdict string, others []Member) {
+	verdict, _ = reply[0].(string)
+	now, _ := reply[1].(int64)
+	flat, _ := reply[2].([]any)
+	for i := 0; i+1 < len(flat); i += 2 {
+		field, _ := flat[i].(string)
+		value, _ := flat[i+1].(string)
+		m, _ := parseMember(field, value, time.UnixMilli(now))
+		others = append(others, m)
+	}
+	return verdict, others
+}
+
+func (c *Cluster) difference(other Member) error {
+	if other.Key != c.names.ID {
+		return fmt.Errorf("this replica's secret differs from that of the live replica %s (key %s here, %s there): give them all the same secret", other.Name, c.names.ID, other.Key)
+	}
+	return fmt.Errorf("this replica's database differs from that of the live replica %s (id %s here, %s there): give them all the same databaseUrl", other.Name, c.pulse.database, other.Database)
+}
+
+func (c *Cluster) leave() error {
+	self := c.members.Load().self
+	if self.replica == "" {
+		return nil
+	}
+	return c.redis.do(func(ctx context.Context, r redis.UniversalClient) error {
+		_, err := r.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			pipe.HDel(ctx, c.redis.membersKey(), self.field())
+			pipe.Del(ctx, c.redis.inboxKey(self))
+			return nil
+		})
+		return err
+	})
+}

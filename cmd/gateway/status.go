@@ -1,0 +1,141 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/status"
+	"github.com/mcpgateway/mcp-gateway/internal/database"
+)
+
+// overview is what gateway status prints.
+type overview struct {
+	Replicas   []status.Replica `json:"replicas"`
+	LeftBehind []audit.Unclosed `json:"journalsLeftBehind"`
+}
+
+func statusCommand(s *source) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show each running replica, and the state of its servers",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s.SkipServers = true
+			c, err := s.load()
+			if err != nil {
+				return err
+			}
+			o, err := survey(cmd.Context(), c)
+			if asJSON {
+				return errors.Join(err, json.MarshalWrite(cmd.OutOrStdout(), o, jsontext.Multiline(true), jsontext.AllowInvalidUTF8(true)))
+			}
+			o.print(cmd.OutOrStdout())
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+// survey returns all that can be found out, beside what could not.
+func survey(ctx context.Context, c *config.Config) (o overview, _ error) {
+	secret, err := readSecret(c)
+	if err != nil && c.RedisURL != "" {
+		return o, err
+	}
+	replicas, err := cluster.New(cluster.Options{RedisURL: c.RedisURL, Secret: secret})
+	if err != nil {
+		return o, err
+	}
+	defer replicas.Close()
+	board := status.NewBoard(replicas, c.DataDir)
+	// The database is read first, so that a replica which starts meanwhile is not taken for dead.
+	unclosed, dbErr := unclosedJournals(ctx, c)
+	o.Replicas = board.Local(func(r status.Replica) bool { return audit.Running(c.DataDir, r.Journal) })
+	if replicas.Shared() {
+		if err := replicas.Probe(); err != nil {
+			return o, fmt.Errorf("only the replicas in %s are shown: %w", c.DataDir, err)
+		}
+		o.Replicas, err = board.Shared()
+	}
+	if err == nil {
+		o.LeftBehind = slices.DeleteFunc(unclosed, func(j audit.Unclosed) bool {
+			return slices.ContainsFunc(o.Replicas, func(r status.Replica) bool { return r.Journal == j.Journal || r.Journal == "" && r.Name == j.Replica })
+		})
+	}
+	if len(o.Replicas) == 0 && err == nil {
+		err = errors.New("no gateway is running with this config")
+	}
+	return o, errors.Join(err, dbErr)
+}
+
+func unclosedJournals(ctx context.Context, c *config.Config) ([]audit.Unclosed, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTime)
+	defer cancel()
+	db, err := database.Open(c.DatabaseURL, c.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	defer db.Close()
+	if exists, err := db.Exists(ctx); !exists {
+		return nil, err
+	}
+	return audit.NewStore(db).Unclosed(ctx)
+}
+
+func (o *overview) print(out io.Writer) {
+	var notes, digests, keys []string
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for i, r := range o.Replicas {
+		if i == 0 {
+			fmt.Fprintln(table, "REPLICA\tSTATE\tVERSION\tUP\tCONFIG\tAUDIT BACKLOG\tLAST RELOAD ERROR")
+		}
+		up, reloadError := "-", strings.Join(strings.Fields(r.ReloadError), " ")
+		if !r.Started.IsZero() {
+			up, digests = time.Since(r.Started).Round(time.Second).String(), append(digests, r.ConfigDigest)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n", r.Name, r.State, cmp.Or(r.Version, "-"), up, cmp.Or(r.ConfigDigest, "-"), r.AuditBacklog, cmp.Or(reloadError, "-"))
+		if r.AuditError != "" {
+			notes = append(notes, fmt.Sprintf("replica %s cannot ship its audit journal: %s", r.Name, r.AuditError))
+		}
+		for _, server := range r.Servers {
+			keys = append(keys, server.Key)
+		}
+	}
+	for i, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+		if i == 0 {
+			fmt.Fprintln(table, "\nSERVER\tREPLICA\tSTATE\tPROTOCOL\tPROBLEM")
+		}
+		for _, r := range o.Replicas {
+			if i := slices.IndexFunc(r.Servers, func(s status.Server) bool { return s.Key == key }); i >= 0 {
+				s := r.Servers[i]
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", key, r.Name, s.State, cmp.Or(s.Protocol, "-"), cmp.Or(strings.Join(strings.Fields(s.Problem), " "), "-"))
+			}
+		}
+	}
+	_ = table.Flush()
+	if len(slices.Compact(digests)) > 1 {
+		notes = append(notes, "the replicas have different configs")
+	}
+	for _, j := range o.LeftBehind {
+		notes = append(notes, fmt.Sprintf("replica %s left the journal %s behind: start it again, or give its data folder to gateway audit ship", j.Replica, j.Journal))
+	}
+	if notes != nil {
+		fmt.Fprintf(out, "\nwarning: %s\n", strings.Join(notes, "\nwarning: "))
+	}
+}

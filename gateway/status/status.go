@@ -1,0 +1,127 @@
+// Package status has each running gateway say how it is doing, for gateway status to read.
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpgateway/mcp-gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Replica is how one gateway is doing. It is a stored format, and holds no secret.
+type Replica struct {
+	Name         string    `json:"name"`
+	State        State     `json:"state"`
+	Version      string    `json:"version"`
+	Started      time.Time `json:"started"`
+	ConfigDigest string    `json:"configDigest"`
+	ReloadError  string    `json:"reloadError"`
+	Journal      string    `json:"journal"`
+	AuditBacklog int64     `json:"auditBacklog"`
+	AuditError   string    `json:"auditError"`
+	Servers      []Server  `json:"servers"`
+}
+
+// State is that of a replica.
+type State string
+
+// The states.
+const (
+	Ready    State = "ready"
+	Unready  State = "unready"
+	Stopping State = "stopping"
+	Silent   State = "silent" // it has missed heartbeats
+)
+
+// Server is how a server is doing for one replica.
+type Server struct {
+	Key      string `json:"key"`
+	State    string `json:"state"`
+	Protocol string `json:"protocol"`
+	Problem  string `json:"problem"`
+}
+
+const (
+	// A report is written within interval of a change, and at least every longestPause.
+	interval, longestPause = 500 * time.Millisecond, 5 * time.Second
+	lifetime               = 6 * longestPause
+)
+
+// Board holds the reports: in Redis if there is one, and always in the data folder.
+type Board struct {
+	cluster *cluster.Cluster
+	table   *cluster.Table[Replica]
+	dir     string
+}
+
+// NewBoard returns the board of a cluster.
+func NewBoard(c *cluster.Cluster, dataDir string) *Board {
+	return &Board{c, cluster.NewTable[Replica](c, "status", lifetime), filepath.Join(dataDir, "status")}
+}
+
+// Keep posts what report returns until ctx ends. What fails is tried again.
+func (b *Board) Keep(ctx context.Context, report func() Replica) {
+	self := string(b.cluster.Self())
+	path := filepath.Join(b.dir, self+".json")
+	defer os.Remove(path)
+	var last Replica
+	for posted := (time.Time{}); ctx.Err() == nil; wire.Sleep(ctx, interval) {
+		if now := report(); time.Since(posted) >= longestPause || !reflect.DeepEqual(now, last) {
+			if last, posted = now, time.Now(); errors.Join(b.table.Put(self, &now), write(path, &now)) != nil {
+				posted = time.Time{}
+			}
+		}
+	}
+}
+
+func write(path string, r *Replica) error {
+	text, err := json.Marshal(r, jsontext.AllowInvalidUTF8(true))
+	if err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path+".new", text, 0o600)); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// Shared returns the reports of the replicas that Redis lists.
+func (b *Board) Shared() (all []Replica, _ error) {
+	members, err := b.cluster.Members()
+	for _, m := range members {
+		row, failed := b.table.Get(string(m.Replica))
+		if !row.Exists {
+			row.Value = Replica{Name: m.Name, State: Unready} // it has only just joined
+		}
+		if m.Suspect() {
+			row.Value.State = Silent
+		} else if m.Foreign {
+			failed = fmt.Errorf("the replica %s has another secret than this config, so its report cannot be read", m.Name)
+		}
+		all, err = append(all, row.Value), errors.Join(err, failed)
+	}
+	return all, err
+}
+
+// Local returns the reports in the data folder of the gateways that running says are alive, and deletes old ones.
+func (b *Board) Local(running func(Replica) bool) (all []Replica) {
+	files, _ := os.ReadDir(b.dir) // with no folder there are none
+	for _, file := range files {
+		var r Replica
+		path := filepath.Join(b.dir, file.Name())
+		if text, err := os.ReadFile(path); err != nil || filepath.Ext(path) != ".json" || json.Unmarshal(text, &r) != nil {
+			continue
+		} else if running(r) {
+			all = append(all, r)
+		} else {
+			_ = os.Remove(path) // or else the next reader does
+		}
+	}
+	return all
+}

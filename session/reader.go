@@ -1,0 +1,97 @@
+package session
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Reader follows a stream for one connection. It is not safe for concurrent use.
+type Reader struct {
+	stream *Stream
+	offset int
+	ready  wire.Signal
+}
+
+func (r *Reader) signal() {
+	if r != nil {
+		r.ready.Raise()
+	}
+}
+
+// Ready yields when Next may have something new to say.
+func (r *Reader) Ready() <-chan struct{} { return r.ready }
+
+// Begin blocks until the stream could be resumed on any replica, or ctx ends.
+func (r *Reader) Begin(ctx context.Context) {
+	waiting := func(s *Stream) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.heldBack() && !s.copied.begun && s.reader == r
+	}
+	for ctx.Err() == nil && waiting(r.stream) {
+		select {
+		case <-r.ready:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Next appends the waiting events to batch without blocking, and reports whether
+// they are the last. It returns them again until they are confirmed.
+func (r *Reader) Next(batch [][]byte) (_ [][]byte, last bool, err error) {
+	s := r.stream
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.reader != r:
+		return nil, false, ErrReplaced
+	case s.failed != nil:
+		return nil, false, s.failed
+	case r.offset < s.first:
+		return nil, false, ErrGone
+	case s.heldBack():
+		return s.data(batch, r.offset, max(s.copied.end, r.offset)), s.copied.whole, nil
+	}
+	return s.data(batch, r.offset, s.end()), !s.closed.IsZero(), nil
+}
+
+// AppendID appends the id of the nth event that Next returned, counting from 1, or
+// with 0 of the place before them. It appends nothing if the stream cannot be resumed.
+func (r *Reader) AppendID(b []byte, n int) []byte {
+	if r.stream.id == "" {
+		return b
+	}
+	return strconv.AppendInt(append(append(b, r.stream.id...), '-'), int64(r.offset+n), 10)
+}
+
+// Resumable reports whether the stream's events have ids.
+func (r *Reader) Resumable() bool { return r.stream.id != "" }
+
+// Confirm notes that the next n events were written to the connection.
+func (r *Reader) Confirm(n int) {
+	s, now := r.stream, time.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r.offset += n; s.reader != r {
+		return
+	}
+	for i := max(s.sent, s.first); i < r.offset; i++ {
+		s.events[i-s.first].sent = now
+	}
+	if s.sent = r.offset; s.store == nil {
+		s.dropUpTo(s.sent)
+		s.written.Raise()
+	}
+}
+
+// Close lets go of the stream.
+func (r *Reader) Close() {
+	r.stream.mu.Lock()
+	defer r.stream.mu.Unlock()
+	if r.stream.reader == r {
+		r.stream.reader = nil
+	}
+}

@@ -1,0 +1,114 @@
+package upstream
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/url"
+
+	"github.com/mcpgateway/mcp-gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// ticket is what a holder notes in a link's lease, and a stored format. With it another
+// replica speaks in the same session of a remote server. A child's has only an id.
+type ticket struct {
+	ID           string      // empty until an instance has been started
+	Session      string      `cbor:",omitzero"`
+	Location     string      `cbor:",omitzero"`
+	Version      string      `cbor:",omitzero"`
+	Capabilities wire.Object `cbor:",omitzero"`
+	Instructions string      `cbor:",omitzero"`
+}
+
+// ticketRequest asks a holder for a session other than the spent one.
+type ticketRequest struct {
+	Link   linkID
+	Opener wire.Client
+	Spent  string
+}
+
+// begin returns a new instance: one of its own, or one in the session that the link has elsewhere.
+func (l *link) begin(ctx context.Context) (in *instance, err error) {
+	if l.tenancy == nil {
+		return l.handshake(ctx)
+	}
+	spent, _ := l.spent.Load().(string)
+	err = l.withHolder(ctx, func(claim cluster.Claim[ticket]) (err error) {
+		t, child := claim.Note, l.server.config.IsChild()
+		switch usable := !child && t.ID != "" && t.ID != spent; {
+		case usable:
+		case claim.Mine:
+			if in, err = l.handshake(ctx); err == nil {
+				in.ticket = rand.Text()
+				in.shared.Store(true)
+				l.lease.Note(in.issue())
+			}
+			return err
+		case child:
+			return unavailable(errTakenOver)
+		default:
+			t, err = l.server.pool.guests.ticket.Call(ctx, claim.Holder, ticketRequest{l.id(), l.opener, spent})
+			if l.lease.Doubt(); errors.Is(err, cluster.ErrLost) {
+				return cluster.ErrMoved
+			} else if err != nil {
+				return err
+			}
+		}
+		if in, err = l.adopt(t); err == nil && claim.Mine {
+			in.listenOnce(ctx)
+		}
+		return err
+	})
+	return in, err
+}
+
+func (in *instance) issue() ticket {
+	r, isRemote := in.conn.(*remote)
+	if !isRemote {
+		return ticket{ID: in.ticket}
+	}
+	g := in.greeting.Load()
+	return ticket{in.ticket, r.sessionID(), r.location.Load().String(), g.version, g.capabilities, g.instructions}
+}
+
+func (l *link) adopt(t ticket) (*instance, error) {
+	location, err := url.Parse(t.Location)
+	if err != nil {
+		return nil, err
+	}
+	in, _ := l.start() // which cannot fail for a remote server
+	in.ticket, in.adopted = t.ID, true
+	in.shared.Store(true)
+	in.greeting.Store(&greeting{t.Version, t.Capabilities, t.Instructions, true})
+	r := in.conn.(*remote)
+	if r.location.Store(location); t.Session != "" {
+		r.hold([]string{t.Session})
+	}
+	return in, nil
+}
+
+// listenOnce has the holder open the server's own stream in a session that another has begun.
+func (in *instance) listenOnce(ctx context.Context) {
+	if in.adopted && !in.modern() && in.listening.CompareAndSwap(false, true) {
+		in.conn.initialized(ctx)
+	}
+}
+
+func (p *Pool) serveTicket(ctx context.Context, _ cluster.Replica, req ticketRequest) (ticket, error) {
+	l, err := p.acquireHeld(req.Link, &req.Opener)
+	if err != nil {
+		return ticket{}, err
+	}
+	defer p.release(l)
+	if in := l.current(); in != nil && in.ticket == req.Spent {
+		in.conn.(*remote).forgotten()
+	} else if in == nil && req.Spent != "" && l.spent.Load() == nil {
+		l.spent.Store(req.Spent)
+	}
+	in, err := l.connect(ctx)
+	if err != nil {
+		return ticket{}, l.server.explain(err)
+	}
+	return in.issue(), nil
+}
