@@ -26,7 +26,7 @@ func (s *Store) shipped(ctx context.Context, id JournalID) (h head, stopped bool
 		return h, false, nil
 	}
 	copy(h.mac[:], mac)
-	return h, stopped, err
+	return h, stopped, s.db.Explain(err)
 }
 
 // running returns the calls of a journal that were shipped and have no outcome.
@@ -62,7 +62,7 @@ var errOvertaken = errors.New("the batch was overtaken")
 // commit stores a batch whole or not at all, and only if it follows what is there.
 func (s *Store) commit(ctx context.Context, b *batch) error {
 	b.endBlock()
-	return s.db.Transact(ctx, func(tx *database.Tx) error {
+	err := s.db.Transact(ctx, func(tx *database.Tx) error {
 		w := &batchWriter{batch: b, tx: tx}
 		for _, step := range []func(context.Context) error{w.advance, w.insertBlocks, w.joinLateEnds, w.insertRunning, w.insertIndex} {
 			if err := step(ctx); err != nil {
@@ -71,6 +71,10 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 		}
 		return nil
 	})
+	if errors.Is(err, errOvertaken) {
+		return err
+	}
+	return s.db.Explain(err)
 }
 
 type batchWriter struct {

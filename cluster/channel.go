@@ -126,7 +126,6 @@ func (ch *channel) silence() (_ time.Duration, settled bool) {
 func (p *peer) transmit() {
 	c, ticker := p.cluster, time.NewTicker(tick)
 	defer ticker.Stop()
-	key := c.redis.inboxKey(p.other)
 	for {
 		ticked := false
 		select {
@@ -139,18 +138,22 @@ func (p *peer) transmit() {
 		}
 		for packet, ok := p.next(ticked); ok; packet, ok = p.next(false) {
 			packet.From, packet.Life = p.self.replica, p.self.n
-			sealed := c.seal(p.other.String(), &packet)
-			// What fails is sent again, like what is lost.
-			_ = c.redis.do(func(ctx context.Context, r redis.UniversalClient) error {
-				_, err := r.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-					pipe.RPush(ctx, key, sealed)
-					pipe.PExpire(ctx, key, inboxTTL)
-					return nil
-				})
-				return err
-			})
+			c.post(p.other, c.seal(p.other.String(), &packet))
 		}
 	}
+}
+
+// post puts a packet in an inbox. What fails is sent again, like what is lost.
+func (c *Cluster) post(to life, sealed []byte) {
+	key := c.redis.inboxKey(to)
+	_ = c.redis.do(func(ctx context.Context, r redis.UniversalClient) error {
+		_, err := r.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			pipe.RPush(ctx, key, sealed)
+			pipe.PExpire(ctx, key, inboxTTL)
+			return nil
+		})
+		return err
+	})
 }
 
 // receive hands each packet in this replica's inbox to its peer.

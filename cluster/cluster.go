@@ -194,6 +194,9 @@ func (c *Cluster) Close() {
 	c.bye.Publish(struct{}{})
 	c.Flush()
 	c.stop()
+	if self := c.members.Load().self; self.replica != "" {
+		c.post(self, nil) // which ends the wait for the next packet
+	}
 	c.background.Wait()
 	if c.Shared() {
 		if err := c.leave(); err != nil {

@@ -127,14 +127,23 @@ func (c *Cluster) setMembers(self life, others []Member) {
 }
 
 // Peers returns the other replicas that have not missed heartbeats.
-func (c *Cluster) Peers() (replicas []Replica) {
-	m := c.members.Load()
+func (c *Cluster) Peers() []Replica {
+	replicas, _ := c.responsive()
+	return replicas
+}
+
+func (c *Cluster) responsive() (replicas []Replica, all bool) {
+	m, all := c.members.Load(), true
 	for replica, p := range m.peers {
-		if !m.states[replica].Suspect() && !p.left.Load() {
+		switch {
+		case p.left.Load():
+		case m.states[replica].Suspect():
+			all = false
+		default:
 			replicas = append(replicas, replica)
 		}
 	}
-	return replicas
+	return replicas, all
 }
 
 // Holding reports whether a replica is known to keep what it holds. One that has only just joined may not be.

@@ -59,15 +59,14 @@ const Briefly = time.Second
 // Each calls all of [Cluster.Peers] at once, and returns the answers that come within
 // [Briefly]. whole says that none is missing.
 func (s *Service[In, Out]) Each(in In) (answers []Out, whole bool) {
-	peers := s.cluster.Peers()
+	peers, whole := s.cluster.responsive()
 	if len(peers) == 0 {
-		return nil, true
+		return nil, whole
 	}
 	ctx, cancel := context.WithTimeout(s.cluster.ctx, Briefly)
 	defer cancel()
 	var mu sync.Mutex
 	var calls sync.WaitGroup
-	whole = true
 	for _, replica := range peers {
 		calls.Go(func() {
 			out, err := s.Call(ctx, replica, in)

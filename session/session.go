@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -79,7 +78,7 @@ func (s *Session) close(cause error) {
 // Context ends with the session.
 func (s *Session) Context() context.Context { return s.ctx }
 
-// Run returns the context of a request, which ends with Cancel or with the session,
+// Run returns the context of a request, which ends with [Store.CancelRequest] or with the session,
 // and not with the client's connection. The session is in use until done is called.
 func (s *Session) Run(id wire.Value) (ctx context.Context, done func()) {
 	r := &request{id: id}
@@ -101,20 +100,16 @@ func (s *Session) Run(id wire.Value) (ctx context.Context, done func()) {
 	}
 }
 
-// Cancel ends the running requests with this id, on any replica.
-func (s *Session) Cancel(id wire.Value) {
-	s.cancelHere(id)
-	s.store.peers.cancel.Publish(about[wire.Value]{s.Owner, id})
-}
-
-func (s *Session) cancelHere(id wire.Value) {
+func (s *Session) cancel(id wire.Value) (found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for r := range s.requests {
 		if r.id != nil && wire.SameID(r.id, id) {
 			r.cancel(wire.Cancellation("the client cancelled the request"))
+			found = true
 		}
 	}
+	return found
 }
 
 // Expect returns the id for a question to the client, and where its answer will come.
@@ -134,17 +129,7 @@ func (s *Session) Expect() (id wire.Value, answer <-chan *wire.Message, done fun
 	}
 }
 
-// Answer hands on a client's response, and reports whether a question on any replica waited for it.
-func (s *Session) Answer(m *wire.Message) bool {
-	if s.answerHere(m) {
-		return true
-	}
-	// One that is slow to say so still gets it.
-	taken, whole := s.store.peers.answer.Each(about[*wire.Message]{s.Owner, m})
-	return !whole || slices.Contains(taken, true)
-}
-
-func (s *Session) answerHere(m *wire.Message) bool {
+func (s *Session) answer(m *wire.Message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	waiting := s.questions[string(m.ID)]

@@ -22,6 +22,10 @@ func (in *inbound) postLegacy(m *wire.Message) *refusal {
 	}
 	s, refused := in.session()
 	if refused != nil {
+		// Clients do not send these again, and a running call depends on them.
+		if refused.status == http.StatusServiceUnavailable {
+			in.passOn(m)
+		}
 		return refused
 	}
 	if m.ID == nil || m.IsResponse() {
@@ -104,18 +108,24 @@ func (in *inbound) take(s *session.Session, m *wire.Message) {
 	switch {
 	case m.IsResponse():
 		// An answer is recorded with its question.
-		if !s.Answer(m) {
+		if !in.passOn(m) {
 			in.req.Method = "response"
 			_ = g.Record(&in.req, wire.Errorf(wire.CodeInvalidRequest, "no question waits for this response"))
 		}
 	case m.Method == wire.RootsChanged:
 		_, _ = g.Handle(s.Context(), &in.req, nil) // there is no way to answer a notification
 	default:
-		if m.Method == wire.Cancelled {
-			s.Cancel(m.Params.Get("requestId"))
-		}
+		in.passOn(m)
 		_ = g.Record(&in.req, nil)
 	}
+}
+
+// passOn takes an answer or a cancellation to its call, and reports whether an answer is awaited.
+func (in *inbound) passOn(m *wire.Message) bool {
+	if m.Method == wire.Cancelled {
+		in.server.sessions.CancelRequest(in.req.Owner(), m.Params.Get("requestId"))
+	}
+	return m.IsResponse() && in.server.sessions.Answer(in.req.Owner(), m)
 }
 
 var modernOnly = []string{wire.Discover, wire.Listen, wire.UpdateTask}

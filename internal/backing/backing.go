@@ -4,6 +4,7 @@ package backing
 
 import (
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -102,6 +103,19 @@ func (s *Server) await(done func() error) {
 			s.t.Fatal(err, "\n", string(log))
 		}
 	}
+}
+
+// Files returns all that the server has on its disk.
+func (s *Server) Files() (text []byte) {
+	check(s.t, filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			var content []byte
+			content, err = os.ReadFile(path)
+			text = append(text, content...)
+		}
+		return err
+	}))
+	return text
 }
 
 // Kill ends the server as a crash would.

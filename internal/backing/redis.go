@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -68,7 +69,11 @@ func startRedis(t T, args []string, config ...string) *Redis {
 		return exec.CommandContext(context.Background(), binary, append([]string{path}, args...)...)
 	}
 	r.ready = func() error {
-		_, err := r.Do("PING")
+		conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", r.Address) // go-redis would log each failure
+		if err == nil {
+			_ = conn.Close()
+			_, err = r.Do("PING")
+		}
 		return err
 	}
 	r.Start()
@@ -90,7 +95,7 @@ func StartSentinel(t T, config ...string) *Sentinel {
 	s.Replica = StartRedis(t, append(config, "replicaof 127.0.0.1 "+port)...)
 	s.Replica.awaitReply("master_link_status:up", "INFO", "replication")
 	s.watcher = startRedis(t, []string{"--sentinel"}, "sentinel monitor main 127.0.0.1 "+port+" 1", "sentinel auth-pass main "+Password,
-		"sentinel down-after-milliseconds main 2000", "sentinel failover-timeout main 5000")
+		"sentinel down-after-milliseconds main 3000", "sentinel failover-timeout main 5000")
 	s.watcher.awaitReply("master-link-status ok", "SENTINEL", "REPLICAS", "main")
 	s.URL = s.watcher.URL + "?master_name=main&sentinel_password=" + Password
 	return s
@@ -127,4 +132,13 @@ func StartRedisCluster(t T) string {
 		node.awaitReply("cluster_state:ok", "CLUSTER", "INFO")
 	}
 	return nodes[0].URL + "?cluster=true&addr=" + nodes[1].Address
+}
+
+// Topologies starts each kind of Redis, and returns its URL. That of "memory" is empty.
+var Topologies = map[string]func(T) string{
+	"memory":   func(T) string { return "" },
+	"single":   func(t T) string { return StartRedis(t).URL + "/3" },
+	"sentinel": func(t T) string { return StartSentinel(t).URL },
+	"cluster":  StartRedisCluster,
+	"tls":      StartRedisTLS,
 }

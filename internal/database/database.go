@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"sync/atomic"
 
 	"github.com/pressly/goose/v3"
@@ -56,22 +57,29 @@ func (db *DB) Local() bool {
 }
 
 // ErrUnreachable marks an error that needs no change of the config to pass.
-var ErrUnreachable = errors.New("it cannot be reached")
+var ErrUnreachable = errors.New("cannot be reached")
 
-func (db *DB) explain(err error) error {
+// Explain returns a failed statement's error with the database's place, and with [ErrUnreachable] if that applies.
+func (db *DB) Explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case db.dialect.mayPass(err):
-		err = fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return fmt.Errorf("the database %s %w: %s", db.Place, ErrUnreachable, lastLine(err))
 	}
-	return fmt.Errorf("the database %s: %w", db.Place, err)
+	return fmt.Errorf("the database %s: %s", db.Place, lastLine(err))
+}
+
+// lastLine leaves out what pgx says of each earlier try at connecting.
+func lastLine(err error) string {
+	text := err.Error()
+	return strings.TrimSpace(text[strings.LastIndexByte(text, '\n')+1:])
 }
 
 // Exists reports whether a gateway has ever prepared the database.
 func (db *DB) Exists(ctx context.Context) (bool, error) {
 	exists, err := db.dialect.exists(ctx, db.DB)
-	return exists, db.explain(err)
+	return exists, db.Explain(err)
 }
 
 // Prepare creates or migrates the schema if it must, and returns what tells this
@@ -79,14 +87,14 @@ func (db *DB) Exists(ctx context.Context) (bool, error) {
 func (db *DB) Prepare(ctx context.Context) (id string, err error) {
 	if db.migrated.Load() {
 		if id, err = db.dialect.id(ctx, db.DB); err == nil || db.dialect.mayPass(err) {
-			return id, db.explain(err)
+			return id, db.Explain(err)
 		}
 	}
 	if err = db.migrate(ctx); err == nil {
 		db.migrated.Store(true)
 		id, err = db.dialect.id(ctx, db.DB)
 	}
-	return id, db.explain(err)
+	return id, db.Explain(err)
 }
 
 func (db *DB) migrate(ctx context.Context) error {

@@ -154,11 +154,19 @@ type stream struct {
 
 func (c *client) begin(verb, body string) *stream {
 	c.t.Helper()
-	ctx, cancel := context.WithCancel(c.t.Context())
+	s, err := c.try(c.t.Context(), verb, body)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return s
+}
+
+func (c *client) try(ctx context.Context, verb, body string) (*stream, error) {
+	ctx, cancel := context.WithCancel(ctx)
 	resp, err := httpClient.Do(c.newRequest(ctx, verb, body))
 	if err != nil {
 		cancel()
-		c.t.Fatal(err)
+		return nil, err
 	}
 	s := &stream{t: c.t, status: resp.StatusCode, header: resp.Header, events: make(chan event, 10_000), close: cancel}
 	go func() {
@@ -166,7 +174,7 @@ func (c *client) begin(verb, body string) *stream {
 		defer resp.Body.Close()
 		s.read(io.TeeReader(resp.Body, &s.text))
 	}()
-	return s
+	return s, nil
 }
 
 func (s *stream) read(body io.Reader) {

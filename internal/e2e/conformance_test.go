@@ -69,6 +69,17 @@ func TestConformanceAsAServer(t *testing.T) {
 	}
 }
 
+func TestConformanceThroughThreeReplicas(t *testing.T) {
+	for _, revision := range generations {
+		t.Run(revision, func(t *testing.T) {
+			wanted := required(t, revision).Server
+			through := passed(t, startFleet(t, transparent, serveReference(t, revision)).url+"/mcp", revision)
+			equal(t, "those that fail", missing(wanted, through), []string{})
+			t.Logf("%d of %d pass", len(wanted)-len(missing(wanted, through)), len(wanted))
+		})
+	}
+}
+
 func TestConformanceOfModernTasks(t *testing.T) {
 	var scenarios []string
 	for _, s := range required(t, modern).NotScored {

@@ -35,16 +35,22 @@ type daemon struct {
 	exited  chan struct{}
 	output  output
 	tokens  sync.Map
+
+	replicas []*daemon // if it stands for their balancer
 }
 
 type output struct {
 	mu   sync.Mutex
 	text bytes.Buffer
+	also *output
 }
 
 func (o *output) Write(b []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if o.also != nil {
+		_, _ = o.also.Write(b)
+	}
 	return o.text.Write(b)
 }
 
@@ -157,6 +163,12 @@ func (d *daemon) ready() *daemon {
 // stop ends the gateway without waiting long for its running calls.
 func (d *daemon) stop() {
 	d.t.Helper()
+	if d.cmd == nil {
+		for _, r := range d.replicas {
+			r.stop()
+		}
+		return
+	}
 	_ = d.cmd.Process.Signal(syscall.SIGTERM)
 	select {
 	case <-d.exited:

@@ -29,7 +29,6 @@ const fleetSecret = "a secret that all replicas of a test have"
 // balancer, and runs commands with their config.
 type fleet struct {
 	*daemon
-	replicas []*daemon
 	redis    *backing.Redis
 	postgres *backing.Postgres
 }
@@ -139,8 +138,10 @@ var spread = flag.Bool("replicas", false, "start three replicas behind a balance
 func startSpread(d *daemon, config string) *daemon {
 	d.t.Helper()
 	d.write("gateway.yaml", "dataDir: data\nredisUrl: "+backing.StartRedis(d.t).URL+"\n"+config)
-	replicas := []*daemon{{t: d.t, dir: d.dir}, {t: d.t, dir: d.dir}, {t: d.t, dir: d.dir}}
-	d.url = balance(d.t, replicas)
+	for range 3 {
+		d.replicas = append(d.replicas, &daemon{t: d.t, dir: d.dir, output: output{also: &d.output}})
+	}
+	d.url = balance(d.t, d.replicas)
 	return d
 }
 
@@ -158,4 +159,12 @@ func TestReplicasPassTheTestsOfOneGateway(t *testing.T) {
 	}
 }
 
-var spreadTests = strings.Fields(`SPREAD`)
+var spreadTests = strings.Fields(`
+	ABrokenStreamIsResumed AClientIsAskedOnlyWhatItDeclared AClientThatStopsReadingIsDropped ADroppedStreamLosesNothing
+	APartIsHeardOfByTheWatchersOfTheWholeToo AQuestionIsNotLeftForAClientThatHasGone AQuestionOutlastsTheConnection
+	AReplayIsWholeOrRefused ASecondGETReplacesTheFirst ASessionIsBoundToItsUserAndNotToItsRoles AStreamEndsWithItsToken
+	ConcurrencyQueuesCalls DataArrivesByteForByte EachClientHasItsOwnLogLevel EachEntryOfABatchIsCheckedAndRecorded
+	EveryExchangeHasOneRecord EveryURIShownWorks FiftyUsersHearOnlyTheirOwn LargeMessages LegacyTasksOfTheReferenceServer
+	ModernTasksAreRelayedToTheirOwner OneUsersParallelQuestionsAreAllAnswered OverlappingCallsKeepTheirOwnAnswers
+	ProgressAndCancellation RequestStateIsSealed SeveralQuestionsInSeveralRounds StateAndGainedToolsStayWithTheirOwner
+	TheBridgeWithOfficialSDKs TheGETStreamKeepsWhatWasMissed TheModelsRequestsAndLimits UpstreamErrors`)

@@ -34,6 +34,7 @@ type Options struct {
 	RepeatCursor bool
 	Refuse       []string // methods that it does not know
 	Tasks        bool     // offers the tools of the conformance suite's tasks scenarios
+	Calls        string   // a file that gets a line with Say at each call
 
 	// For a child process alone.
 	OnDiscover   string // "exit", "silent", "stuck" or "invalid"

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -76,6 +75,7 @@ func (s *Server) run(ctx context.Context, r *request) []byte {
 	var script Script
 	_ = json.Unmarshal(r.params.Arguments, &script) // arguments of any other shape say nothing
 	s.note("call %s", script.Say)
+	appendLine(s.options.Calls, script.Say)
 	send := r.send
 	s.locked(func() {
 		if r.session.state = cmp.Or(script.Set, r.session.state); script.Aside && r.session.push != nil {
@@ -121,8 +121,12 @@ func (s *Server) run(ctx context.Context, r *request) []byte {
 }
 
 func (s *Server) respond(r *request, script *Script, answers []json.RawMessage) []byte {
-	events := s.Events()
-	calls := len(slices.DeleteFunc(slices.Clone(events), func(event string) bool { return event != "call "+script.Say }))
+	var events []string
+	s.locked(func() { events = s.events }) // which are only appended to
+	odd := false
+	for i := 0; script.Pages && i < len(events); i++ {
+		odd = odd != (events[i] == "call "+script.Say)
+	}
 	switch {
 	case script.Raw != "":
 		return []byte(strings.ReplaceAll(script.Raw, "ID", string(r.ID)))
@@ -132,7 +136,7 @@ func (s *Server) respond(r *request, script *Script, answers []json.RawMessage) 
 		return r.raw("error", script.Error)
 	case script.Bytes > 0:
 		return r.result(object{"content": []object{{"type": "text", "text": strings.Repeat("x", script.Bytes)}}})
-	case script.Pages && calls%2 == 1:
+	case odd:
 		page := object{"mode": "url", "elicitationId": "e1", "url": "https://example.com/connect", "message": "Connect"}
 		return r.fail(-32042, "A page must be visited", object{"elicitations": []object{page}})
 	}

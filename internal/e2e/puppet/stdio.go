@@ -13,12 +13,7 @@ import (
 // ServeStdio serves on stdin and stdout until stdin ends.
 func (s *Server) ServeStdio() {
 	o := &s.options
-	if o.Starts != "" {
-		if file, err := os.OpenFile(o.Starts, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
-			fmt.Fprintln(file, os.Getpid())
-			_ = file.Close()
-		}
-	}
+	appendLine(o.Starts, os.Getpid())
 	pause(context.Background(), o.StartDelayMs)
 	var mu sync.Mutex
 	send := func(line []byte) {
@@ -58,5 +53,15 @@ func (s *Server) ServeStdio() {
 				send(response)
 			}
 		}()
+	}
+}
+
+func appendLine(path string, line any) {
+	if path == "" {
+		return
+	}
+	if file, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
+		fmt.Fprintln(file, line)
+		_ = file.Close()
 	}
 }
