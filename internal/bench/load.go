@@ -14,31 +14,44 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// target is an endpoint under load.
+// target is an endpoint under load. Each request goes to the next of its processes.
 type target struct {
-	*process
+	processes
 	tool, token string
 }
 
-// measure returns the target's CPU time for one operation, in microseconds.
-func (w workload) measure(t target, length time.Duration) (float64, error) {
+func (t target) dial(version string) (*client, error) {
+	c := &client{target: t, version: version}
+	for _, p := range t.processes {
+		conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", p.address)
+		if err != nil {
+			c.close()
+			return nil, err
+		}
+		c.conns = append(c.conns, connection{conn, bufio.NewReaderSize(conn, 64<<10)})
+	}
+	return c, nil
+}
+
+// measure returns the target's CPU time, in microseconds, and the Redis commands for one operation.
+func (w workload) measure(s *stage, t target, length time.Duration) (cpu, commands float64, err error) {
 	clients := make([]*client, w.clients)
 	for i := range clients {
-		conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", t.address)
-		if err != nil {
-			return 0, err
+		if clients[i], err = t.dial(w.client); err != nil {
+			return 0, 0, err
 		}
-		defer conn.Close()
-		clients[i] = &client{target: t, version: w.client, conn: conn, reader: bufio.NewReaderSize(conn, 64<<10)}
+		defer clients[i].close()
 		if err := clients[i].open(); err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 	}
 	_, warmErr := w.drive(clients, length/5)
 	before, beforeErr := t.settledCPU()
+	commandsBefore := s.commands()
 	operations, err := w.drive(clients, length)
 	after, afterErr := t.settledCPU()
-	return float64((after - before).Microseconds()) / float64(operations), errors.Join(warmErr, beforeErr, err, afterErr)
+	n := float64(operations)
+	return float64((after - before).Microseconds()) / n, float64(s.commands()-commandsBefore) / n, errors.Join(warmErr, beforeErr, err, afterErr)
 }
 
 func (w workload) drive(clients []*client, length time.Duration) (int64, error) {
@@ -87,10 +100,21 @@ func (w workload) operate(c *client) error {
 type client struct {
 	target
 	version, session string
-	conn             net.Conn
-	reader           *bufio.Reader
+	conns            []connection
+	turn             int
 	body             bytes.Buffer // of the last response
 	lastID           int
+}
+
+type connection struct {
+	net.Conn
+	reader *bufio.Reader
+}
+
+func (c *client) close() {
+	for _, conn := range c.conns {
+		_ = conn.Close()
+	}
 }
 
 func (c *client) expect(err error, text string, times int) error {
@@ -124,20 +148,26 @@ func (c *client) request(method, params, meta string) error {
 	return c.send(http.MethodPost, headers, fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s}}`, c.lastID, method, params))
 }
 
-func (c *client) send(verb, headers, body string) error {
+func (c *client) begin(verb, headers, body string) (*http.Response, error) {
+	c.turn = (c.turn + 1) % len(c.conns)
+	conn := c.conns[c.turn]
 	if c.token != "" {
 		headers += "Authorization: Bearer " + c.token + "\r\n"
 	}
 	if c.session != "" {
 		headers += "Mcp-Session-Id: " + c.session + "\r\n"
 	}
-	_ = c.conn.SetDeadline(time.Now().Add(time.Minute))
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
 	const format = "%s /mcp HTTP/1.1\r\nHost: %s\r\nAccept: application/json, text/event-stream\r\nContent-Type: application/json\r\n" +
 		"Mcp-Protocol-Version: %s\r\nContent-Length: %d\r\n%s\r\n%s"
-	if _, err := fmt.Fprintf(c.conn, format, verb, c.address, c.version, len(body), headers, body); err != nil {
-		return err
+	if _, err := fmt.Fprintf(conn, format, verb, c.processes[c.turn].address, c.version, len(body), headers, body); err != nil {
+		return nil, err
 	}
-	resp, err := http.ReadResponse(c.reader, nil)
+	return http.ReadResponse(conn.reader, nil)
+}
+
+func (c *client) send(verb, headers, body string) error {
+	resp, err := c.begin(verb, headers, body)
 	if err != nil {
 		return err
 	}

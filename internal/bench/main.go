@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"text/tabwriter"
 	"time"
 )
@@ -25,6 +24,7 @@ type workload struct {
 	bytes, steps int
 	list         bool
 	reconnect    bool
+	replicas     bool // three, with Redis and PostgreSQL
 }
 
 var workloads = []workload{
@@ -37,6 +37,13 @@ var workloads = []workload{
 	{name: "list 1,000 tools", client: legacy, server: "legacy", clients: 4, list: true},
 	{name: "10 progress events", client: legacy, server: "legacy", clients: 8, steps: 10},
 	{name: "open, call, close (shared)", client: legacy, server: "shared", clients: 8, reconnect: true},
+	{name: "replicas: small call, legacy", client: legacy, server: "legacy", clients: 32, replicas: true},
+	{name: "replicas: small call, modern", client: modern, server: "modern", clients: 32, replicas: true},
+	{name: "replicas: small call, stdio server", client: legacy, server: "stdio", clients: 32, replicas: true},
+	{name: "replicas: 1 MB result", client: legacy, server: "legacy", clients: 4, bytes: 1_000_000, replicas: true},
+	{name: "replicas: 1 MB result, stdio server", client: legacy, server: "stdio", clients: 4, bytes: 1_000_000, replicas: true},
+	{name: "replicas: 10 progress events", client: legacy, server: "legacy", clients: 8, steps: 10, replicas: true},
+	{name: "replicas: open, call, close (shared)", client: legacy, server: "shared", clients: 8, reconnect: true, replicas: true},
 }
 
 func main() {
@@ -74,13 +81,23 @@ func run(binary string, only *regexp.Regexp, rounds int, length time.Duration) e
 		}
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB")
+	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB\tREDIS COMMANDS")
 	for i, w := range workloads {
 		if only.MatchString(w.name) {
 			fmt.Fprintln(os.Stderr, "measuring:", w.name)
 			row, err := w.compare(binary, filepath.Join(dir, strconv.Itoa(i)), rounds, length)
 			if err != nil {
 				return fmt.Errorf("%s: %w", w.name, err)
+			}
+			fmt.Fprintln(table, row)
+		}
+	}
+	if only.MatchString("open streams") {
+		fmt.Fprintf(table, "\n%d STREAMS ON REPLICAS\tMiB BEFORE\tPEAK\tAFTER\tGOROUTINES AFTER\tREDIS CONNECTIONS\n", streamUsers*sessionsEach)
+		for _, replicas := range []int{1, 3} {
+			row, err := holdStreams(binary, filepath.Join(dir, fmt.Sprint("streams", replicas)), replicas)
+			if err != nil {
+				return fmt.Errorf("open streams: %w", err)
 			}
 			fmt.Fprintln(table, row)
 		}
@@ -92,25 +109,29 @@ func run(binary string, only *regexp.Regexp, rounds int, length time.Duration) e
 func (w workload) compare(binary, dir string, rounds int, length time.Duration) (string, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	s, err := newStage(ctx, binary, dir, w.server)
+	s, err := newStage(ctx, binary, dir, w)
 	defer s.close()
 	if err != nil {
 		return "", err
 	}
+	token, err := s.token("bench")
+	if err != nil {
+		return "", err
+	}
 	// The floor cannot translate, so it carries the client's own generation.
-	sides := []target{{process: s.floor, tool: "echo"}, {process: s.gateway, tool: "up__echo", token: strings.TrimSpace(s.token)}}
-	costs := make([][]float64, len(sides))
+	sides := []target{{processes: processes{s.floor}, tool: "echo"}, {processes: s.gateways, tool: "up__echo", token: token}}
+	costs, commands := make([][]float64, len(sides)), make([][]float64, len(sides))
 	for range rounds {
 		for i, side := range sides {
-			cost, err := w.measure(side, length)
+			cost, n, err := w.measure(s, side, length)
 			if err != nil {
 				return "", err
 			}
-			costs[i] = append(costs[i], cost)
+			costs[i], commands[i] = append(costs[i], cost), append(commands[i], n)
 		}
 	}
 	floor, gateway := median(costs[0]), median(costs[1])
-	return fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%d", w.name, floor, gateway, gateway/floor, s.gateway.peakMiB()), nil
+	return fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%d\t%.3f", w.name, floor, gateway, gateway/floor, s.gateways.mib("VmHWM"), median(commands[1])), nil
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

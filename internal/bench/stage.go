@@ -2,26 +2,36 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/backing"
 )
 
 // stage is the processes of one workload.
 type stage struct {
-	floor, gateway *process
-	token          string
-	started        []*process
+	floor    *process
+	gateways processes
+	redis    *backing.Redis // nil without replicas
+	binary   string
+	config   string
+	started  []*process
+	cleanups []func()
 }
 
-func newStage(ctx context.Context, binary, dir, server string) (s *stage, err error) {
-	s = new(stage)
+func newStage(ctx context.Context, binary, dir string, w workload) (s *stage, err error) {
+	s = &stage{binary: binary, config: filepath.Join(dir, "gateway.yaml")}
 	self, err := os.Executable()
 	if err != nil {
 		return s, err
@@ -39,26 +49,52 @@ func newStage(ctx context.Context, binary, dir, server string) (s *stage, err er
 		"modern": remote + "protocol: modern",
 		"shared": remote + "protocol: legacy, isolation: shared",
 		"stdio":  fmt.Sprintf("command: %q, args: [upstream, stdio], protocol: legacy", self),
-	}[server]
-	config := filepath.Join(dir, "gateway.yaml")
-	const roles = `roles: {user: {allow: [{servers: [up]}], deny: [{servers: ["*"], tools: ["drop_*"]}]}}`
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return s, err
+	}[w.server]
+	config, gateways := "listen: 127.0.0.1:0\nsecret: "+rand.Text()+rand.Text()+"\nmcpServers: {up: {"+entry+"}}\n"+
+		`roles: {user: {allow: [{servers: [up]}], deny: [{servers: ["*"], tools: ["drop_*"]}]}}`, 1
+	if w.replicas {
+		s.redis, gateways = backing.StartRedis(s), 3
+		config += fmt.Sprintf("\nredisUrl: %s\ndatabaseUrl: %s", s.redis.URL, backing.StartPostgres(s).URL)
 	}
-	if err := os.WriteFile(config, []byte("listen: 127.0.0.1:0\ndataDir: data\nmcpServers: {up: {"+entry+"}}\n"+roles), 0o600); err != nil {
-		return s, err
+	err = errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(s.config, []byte(config), 0o600))
+	for i := 0; i < gateways && err == nil; i++ {
+		var gateway *process
+		gateway, err = s.start(ctx, binary, "serve", "-c", s.config, "--data-dir", filepath.Join(dir, strconv.Itoa(i)))
+		s.gateways = append(s.gateways, gateway)
 	}
-	if s.token, err = output(binary, "token", "-c", config, "--subject", "bench", "--role", "user"); err != nil {
-		return s, err
-	}
-	s.gateway, err = s.start(ctx, binary, "serve", "-c", config)
 	return s, err
+}
+
+func (s *stage) token(subject string) (string, error) {
+	token, err := output(s.binary, "token", "-c", s.config, "--subject", subject, "--role", "user")
+	return strings.TrimSpace(token), err
+}
+
+// Fatal, Skip and Cleanup make the stage a [backing.T].
+func (s *stage) Fatal(args ...any) {
+	s.close()
+	fail(errors.New(fmt.Sprint(args...)))
+}
+
+func (s *stage) Skip(args ...any) { s.Fatal(args...) }
+
+func (s *stage) Cleanup(do func()) { s.cleanups = append(s.cleanups, do) }
+
+// commands returns how many Redis has run, those inside scripts included.
+func (s *stage) commands() int {
+	if s.redis == nil {
+		return 0
+	}
+	return s.redis.Stat("total_commands_processed")
 }
 
 func (s *stage) close() {
 	for _, p := range s.started {
 		_ = p.cmd.Process.Kill()
 		_ = p.cmd.Wait()
+	}
+	for _, do := range s.cleanups {
+		do()
 	}
 }
 
@@ -73,12 +109,16 @@ func output(name string, args ...string) (string, error) {
 type process struct {
 	cmd     *exec.Cmd
 	address string
+	stderr  bytes.Buffer
 }
+
+type processes []*process
 
 var loopback = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 
 func (s *stage) start(ctx context.Context, name string, args ...string) (*process, error) {
 	p := &process{cmd: exec.CommandContext(ctx, name, args...)}
+	p.cmd.Stderr, p.cmd.WaitDelay = &p.stderr, time.Second
 	stdout, err := p.cmd.StdoutPipe()
 	if err != nil {
 		return nil, err
@@ -114,14 +154,22 @@ func (p *process) cpu() (time.Duration, error) {
 }
 
 // settledCPU first waits out the work that the gateway puts off: it ships its audit journal every second.
-func (p *process) settledCPU() (time.Duration, error) {
+func (all processes) settledCPU() (sum time.Duration, err error) {
 	time.Sleep(1200 * time.Millisecond)
-	return p.cpu()
+	for _, p := range all {
+		spent, failed := p.cpu()
+		sum, err = sum+spent, errors.Join(err, failed)
+	}
+	return sum, err
 }
 
-func (p *process) peakMiB() int {
-	_, rest, _ := strings.Cut(p.proc("status"), "VmHWM:")
-	kib := 0
-	_, _ = fmt.Sscan(rest, &kib)
-	return kib >> 10
+// mib returns the sum of a memory figure in /proc.
+func (all processes) mib(name string) (sum int) {
+	for _, p := range all {
+		_, rest, _ := strings.Cut(p.proc("status"), name+":")
+		kib := 0
+		_, _ = fmt.Sscan(rest, &kib)
+		sum += kib
+	}
+	return sum >> 10
 }
