@@ -78,6 +78,17 @@ func (s *Session) close(cause error) {
 // Context ends with the session.
 func (s *Session) Context() context.Context { return s.ctx }
 
+// Use has the session count as at work until done is called.
+func (s *Session) Use() (done func()) {
+	s.working.Add(1)
+	return s.rest
+}
+
+func (s *Session) rest() {
+	s.touch()
+	s.working.Add(-1)
+}
+
 // Run returns the context of a request, which ends with [Store.CancelRequest] or with the session,
 // and not with the client's connection. The session is in use until done is called.
 func (s *Session) Run(id wire.Value) (ctx context.Context, done func()) {
@@ -95,8 +106,7 @@ func (s *Session) Run(id wire.Value) (ctx context.Context, done func()) {
 		delete(s.requests, r)
 		s.mu.Unlock()
 		r.cancel(nil)
-		s.touch()
-		s.working.Add(-1)
+		s.rest()
 	}
 }
 
@@ -104,7 +114,7 @@ func (s *Session) cancel(id wire.Value) (found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for r := range s.requests {
-		if r.id != nil && wire.SameID(r.id, id) {
+		if wire.SameID(r.id, id) {
 			r.cancel(wire.Cancellation("the client cancelled the request"))
 			found = true
 		}

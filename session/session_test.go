@@ -121,7 +121,7 @@ func testLimits(t *testing.T, here, there *Store) {
 		s.lastUsed.Store(long.UnixNano())
 		check(s.update(func(r *record) error { r.Used = long; return nil }))
 	}
-	_, done := must(there.Get(all[0].Owner)).Run(nil)
+	done := must(there.Get(all[0].Owner)).Use()
 	defer done()
 	create(here)
 	create(here)
@@ -134,7 +134,7 @@ func testLimits(t *testing.T, here, there *Store) {
 
 func testExpiry(t *testing.T, here, there *Store) {
 	busy, idle := create(here), create(here)
-	_, done := must(there.Get(busy.Owner)).Run(nil)
+	done := must(there.Get(busy.Owner)).Use()
 	defer done()
 	<-idle.Context().Done()
 	time.Sleep(here.lifetime())
@@ -294,7 +294,7 @@ func TestWhatTimeFrees(t *testing.T) {
 		limits.SessionsPerUser = 2
 		store, _ := open(t, "", limits)
 		busy, idle := create(store), create(store)
-		_, done := busy.Run(nil)
+		done := busy.Use()
 		stream := busy.NewCallStream(nil, nil)
 		stream.Append([]byte("result"))
 		stream.Close()

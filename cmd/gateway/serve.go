@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -68,9 +67,9 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 	signal.Notify(hangups, syscall.SIGHUP)
 	// Nobody reading the log is no reason to stop. Ignoring it would pass to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	// The live heap is a few MB, and would be collected many times a second. This is
-	// never touched, so it takes no memory, and only moves the collector's target.
-	defer runtime.KeepAlive(make([]byte, 12<<20))
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go paceCollector(ctx)
 
 	d := &daemon{source: s}
 	if d.config, d.secret, err = s.loadWithSecret(); err != nil {

@@ -121,23 +121,26 @@ func (in *inbound) get() *refusal {
 	if _, events := in.accepts(); !events {
 		return refuse(http.StatusNotAcceptable, wire.CodeInvalidRequest, "Accept must allow %s for GET", wire.TypeEvents)
 	}
-	_, done := s.Run(nil)
-	defer done()
-	server, lastID := in.server, in.header(wire.HeaderLastEventID)
-	if lastID != "" && !session.IsOwn(lastID) {
-		reader, err := s.Resume(in.r.Context(), lastID, in.req.Caller.Roles)
-		if err != nil {
-			return refusalOf(err)
-		}
-		in.req.Method = http.MethodGet
-		_ = server.gateway.Record(&in.req, nil)
-		// A call's stream has an end, and a drain waits for it.
-		pump(in.r.Context(), in.w, reader, false)
-		return nil
+	lastID := in.header(wire.HeaderLastEventID)
+	if lastID == "" || session.IsOwn(lastID) {
+		return in.listen(s, lastID)
 	}
+	defer s.Use()()
+	reader, err := s.Resume(in.r.Context(), lastID, in.req.Caller.Roles)
+	if err != nil {
+		return refusalOf(err)
+	}
+	in.req.Method = http.MethodGet
+	_ = in.server.gateway.Record(&in.req, nil)
+	// A call's stream has an end, and a drain waits for it.
+	pump(in.r.Context(), in.w, reader, false)
+	return nil
+}
 
-	ctx, cancel := in.streamContext(in.r.Context())
-	defer cancel()
+// listen serves the session's own stream, until its token expires or the server drains.
+func (in *inbound) listen(s *session.Session, lastID string) *refusal {
+	server, done := in.server, s.Use()
+	ctx, cancel := in.untilExpiry(server.open)
 	var reader *session.Reader
 	var release func()
 	err := server.atHome(ctx, s, true, func(home cluster.Replica, first bool) (err error) {
@@ -149,12 +152,21 @@ func (in *inbound) get() *refusal {
 		}
 		return err
 	})
-	if err != nil && server.open.Err() != nil {
-		return refusalOf(cluster.ErrMoved)
-	} else if err != nil {
+	if err != nil {
+		if ctx.Err() != nil {
+			err = cluster.ErrMoved
+		}
+		cancel()
+		done()
 		return refusalOf(err)
 	}
-	defer release()
-	pump(ctx, in.w, reader, lastID == "" && primes(in.req.Client.Version))
+	in.w.Header().Set("Connection", "close")
+	beginStream(ctx, in.w, reader, lastID == "" && primes(in.req.Client.Version))
+	detach(in.w, in.r, cancel, func(w http.ResponseWriter) {
+		followStream(ctx, w, reader)
+		cancel()
+		release()
+		done()
+	})
 	return nil
 }

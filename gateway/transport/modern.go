@@ -39,8 +39,9 @@ func (in *inbound) postModern(m *wire.Message) *refusal {
 			return refuse(http.StatusNotAcceptable, wire.CodeInvalidRequest, "Accept must allow %s for %s", wire.TypeEvents, wire.Listen)
 		}
 		var cancel context.CancelFunc
-		ctx, cancel = in.streamContext(ctx)
+		ctx, cancel = in.untilExpiry(ctx)
 		defer cancel()
+		defer context.AfterFunc(in.server.open, cancel)()
 		peer.subscription = m.ID
 	}
 	result, err := in.server.gateway.Handle(ctx, &in.req, peer)

@@ -60,18 +60,24 @@ var streamHeaders = http.Header{
 
 // pump writes a stream as server-sent events, until it or ctx ends or the client fails.
 func pump(ctx context.Context, w http.ResponseWriter, reader *session.Reader, prime bool) {
-	defer reader.Close()
+	beginStream(ctx, w, reader, prime)
+	followStream(ctx, w, reader)
+}
+
+func beginStream(ctx context.Context, w http.ResponseWriter, reader *session.Reader, prime bool) {
 	for name, values := range streamHeaders {
 		w.Header()[name] = values
 	}
-	reader.Begin(ctx)
-	out := deadlineWriter{w: w}
-	head := make([]byte, 0, 64)
-	if prime && reader.Resumable() {
-		out.write(append(reader.AppendID(append(head, "id: "...), 0), "\ndata: \n\n"...))
-	} else {
-		out.write([]byte(":\n\n")) // some proxies hold the headers back until the body starts
+	first := []byte(":\n\n") // some proxies hold the headers back until the body starts
+	if reader.Begin(ctx); prime && reader.Resumable() {
+		first = append(reader.AppendID([]byte("id: "), 0), "\ndata: \n\n"...)
 	}
+	_, _ = w.Write(first) // into the server's buffer
+}
+
+func followStream(ctx context.Context, w http.ResponseWriter, reader *session.Reader) {
+	defer reader.Close()
+	out, head := deadlineWriter{w: w}, make([]byte, 0, 64)
 	idle := time.NewTimer(keepAlive)
 	defer idle.Stop()
 	var batch [][]byte

@@ -140,17 +140,10 @@ func refusalOf(err error) *refusal {
 
 func badRequest(err error) *refusal { return &refusal{http.StatusBadRequest, err} }
 
-// streamContext ends an endless stream when its token expires or the server drains.
-func (in *inbound) streamContext(parent context.Context) (ctx context.Context, _ context.CancelFunc) {
-	var cancel context.CancelFunc
-	if expires := in.req.Caller.Expires; expires.IsZero() {
-		ctx, cancel = context.WithCancel(parent)
-	} else {
-		ctx, cancel = context.WithDeadline(parent, expires)
+// untilExpiry returns a context for an endless stream, which ends with the caller's token.
+func (in *inbound) untilExpiry(parent context.Context) (context.Context, context.CancelFunc) {
+	if expires := in.req.Caller.Expires; !expires.IsZero() {
+		return context.WithDeadline(parent, expires)
 	}
-	stop := context.AfterFunc(in.server.open, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
+	return context.WithCancel(parent)
 }
