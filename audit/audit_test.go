@@ -137,6 +137,7 @@ func restore(t *testing.T, open func(string) *Store, edit func(lines [][]byte) [
 	lines := slices.Collect(bytes.Lines(must(os.ReadFile("testdata/v1.jsonl"))))
 	check(os.WriteFile(segmentPath(folder, 1), bytes.Join(edit(lines), nil), 0o600))
 	store := open(dir)
+	check(store.markDestination(folder))
 	check(store.CatchUp(t.Context(), dir, testSecret))
 	return store
 }

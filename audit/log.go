@@ -46,7 +46,7 @@ type Log struct {
 
 // Open starts a journal, and ships it and any that dead processes left behind.
 func Open(store *Store, options Options) (*Log, error) {
-	j, id, lock, err := startJournal(options, store.latestFile())
+	j, id, lock, err := store.startJournal(options)
 	if err != nil {
 		return nil, fmt.Errorf("starting the audit journal: %w", err)
 	}

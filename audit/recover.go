@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -40,7 +39,7 @@ func (s *Store) latestFile() string {
 }
 
 // startJournal makes a journal for this process, and locks it.
-func startJournal(options Options, latestFile string) (*journal, JournalID, *flock.Flock, error) {
+func (s *Store) startJournal(options Options) (*journal, JournalID, *flock.Flock, error) {
 	var random [8]byte
 	rand.Read(random[:])
 	id := JournalID(binary.BigEndian.Uint64(random[:]) >> 1)
@@ -48,10 +47,10 @@ func startJournal(options Options, latestFile string) (*journal, JournalID, *flo
 	j := &journal{dir: filepath.Join(parent, id.String()), signer: newSigner(options.Secret), head: origin(id), rolled: wire.NewSignal()}
 	// The lock comes before the folder, which would otherwise look abandoned.
 	lock := lockOf(j.dir)
-	if err := errors.Join(os.MkdirAll(parent, 0o700), lock.Lock(), os.Mkdir(j.dir, 0o700)); err != nil {
+	if err := errors.Join(os.MkdirAll(parent, 0o700), lock.Lock(), os.Mkdir(j.dir, 0o700), s.markDestination(j.dir)); err != nil {
 		return nil, 0, nil, errors.Join(err, unlock(lock))
 	}
-	latest := filepath.Join(parent, latestFile)
+	latest := filepath.Join(parent, s.latestFile())
 	previous, _ := os.ReadFile(latest) // there is none before the first
 	seq, err := j.append(&content{Start: &start{Time: time.Now().UTC(), Replica: options.Replica, After: string(previous)}})
 	if err == nil {
@@ -81,67 +80,6 @@ func (s *Store) recover(ctx context.Context, dataDir, secret string, liveToo boo
 	return err
 }
 
-// Folder is that of one journal.
-type Folder struct {
-	Dir string
-	id  JournalID
-}
-
-// Unshipped returns the journals in dataDir: those being written, and those left behind.
-func Unshipped(dataDir string) (journals []Folder, _ error) {
-	folders, err := os.ReadDir(journalsDir(dataDir))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	for _, folder := range folders {
-		if id, ok := parseJournalID(folder.Name()); ok && folder.IsDir() {
-			journals = append(journals, Folder{filepath.Join(journalsDir(dataDir), folder.Name()), id})
-		}
-	}
-	return journals, err
-}
-
-// DataDirOf returns the data folder that dir is, or is the folder of journals of.
-func DataDirOf(dir string) (string, error) {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return "", err
-	}
-	if _, err = os.Stat(journalsDir(dir)); errors.Is(err, fs.ErrNotExist) && journalsDir(filepath.Dir(dir)) == dir {
-		dir = filepath.Dir(dir)
-		_, err = os.Stat(journalsDir(dir))
-	}
-	if err != nil {
-		return "", fmt.Errorf("%s is not a gateway's data folder: %w", dir, err)
-	}
-	return dir, nil
-}
-
-// CheckOrigin fails if the store is SQLite and the journals in dataDir were written for
-// PostgreSQL, as when a config has lost its databaseUrl.
-func (s *Store) CheckOrigin(dataDir string) error {
-	if _, err := os.Stat(filepath.Join(journalsDir(dataDir), s.latestFile())); s.db.Local() && errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("the journals in %s were written for PostgreSQL: use a config with its databaseUrl", dataDir)
-	}
-	return nil
-}
-
-// CheckKey fails if the journal was signed with another secret, which must not continue its chain.
-func (f Folder) CheckKey(secret string) error {
-	numbers, _ := segments(f.Dir) // what cannot be read fails when it is shipped
-	for _, number := range numbers {
-		text, _ := os.ReadFile(segmentPath(f.Dir, number))
-		line, _, _ := bytes.Cut(text, []byte("\n"))
-		if e, err := parseEntry(line); err != nil {
-			continue
-		} else if own := newSigner(secret).keyID; e.KeyID != own {
-			return fmt.Errorf("the journal %s is signed with the key %.20q, and this secret gives the key %q: use the config of the gateway that wrote it", f.Dir, e.KeyID, own)
-		}
-		break
-	}
-	return nil
-}
-
 func (s *Store) catchUp(ctx context.Context, id JournalID, dir, secret string, liveToo bool) error {
 	lock := lockOf(dir)
 	abandoned, err := lock.TryLock()
@@ -149,12 +87,22 @@ func (s *Store) catchUp(ctx context.Context, id JournalID, dir, secret string, l
 		return err
 	}
 	shipper := &shipper{store: s, id: id, dir: dir, owner: abandoned}
-	if abandoned {
-		return errors.Join(shipper.retire(ctx, secret, stop{Recovered: true}), unlock(lock))
-	} else if liveToo {
-		return shipper.ship(ctx)
+	if !abandoned {
+		if liveToo && s.checkDestination(dir) == nil {
+			return shipper.ship(ctx)
+		}
+		return nil
 	}
-	return nil
+	// A folder with no entries is what a death while making or deleting it leaves.
+	numbers, err := segments(dir)
+	if err == nil && numbers == nil {
+		err = os.RemoveAll(dir)
+	} else if err == nil {
+		if err = s.checkDestination(dir); err == nil {
+			err = shipper.retire(ctx, secret, stop{Recovered: true})
+		}
+	}
+	return errors.Join(err, unlock(lock))
 }
 
 // retire ships a journal that nothing writes to any more, ends it and deletes it.
@@ -173,7 +121,7 @@ func (s *shipper) retire(ctx context.Context, secret string, last stop) error {
 	if err := errors.Join(err, s.discard(numbers)); err != nil {
 		return err
 	}
-	return os.Remove(s.dir)
+	return os.RemoveAll(s.dir)
 }
 
 // end gives each call that is still open an outcome, and writes the last entry.
@@ -199,32 +147,4 @@ func (s *shipper) end(ctx context.Context, secret string, last stop) error {
 		}
 	}
 	return j.close()
-}
-
-// Running reports whether a process writes the journal with this id in dataDir.
-func Running(dataDir, journal string) bool {
-	lock := flock.New(filepath.Join(journalsDir(dataDir), journal+".lock"), flock.SetFlag(os.O_RDONLY))
-	defer lock.Close()
-	free, err := lock.TryRLock()
-	return err == nil && !free
-}
-
-// Unclosed is a journal whose end is not in the database.
-type Unclosed struct {
-	Journal string `json:"journal"`
-	Replica string `json:"replica"`
-}
-
-// Unclosed returns those of running gateways, and those that dead ones left behind.
-func (s *Store) Unclosed(ctx context.Context) (all []Unclosed, _ error) {
-	ids, err := collect(ctx, s.db, scanOne[JournalID], `SELECT id FROM audit_journals WHERE NOT stopped ORDER BY id`)
-	reader := &reader{store: s}
-	for _, id := range ids {
-		j := Unclosed{Journal: id.String()}
-		if first, err := reader.entry(ctx, ID{id, 1}); err == nil && first.Start != nil { // or else Verify says why
-			j.Replica = first.Start.Replica
-		}
-		all = append(all, j)
-	}
-	return all, err
 }

@@ -81,6 +81,9 @@ func (l *Log) prepare(ctx context.Context) error {
 	if err == nil && l.options.Identified != nil {
 		err = l.options.Identified(id)
 	}
+	if err == nil {
+		err = l.shipper.store.markDestination(l.shipper.dir)
+	}
 	return err
 }
 

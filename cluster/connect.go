@@ -124,7 +124,8 @@ func newRedisStore(address string) (*redisStore, error) {
 
 // refusal returns the fault of the config behind an error, or nil if it may be an outage.
 func (s *redisStore) refusal(err error) error {
-	text, advice := s.scrub(err.Error()), ""
+	var advice string
+	text := s.scrub(err.Error())
 	_, moved := redis.IsMovedError(err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {

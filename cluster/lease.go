@@ -62,26 +62,32 @@ func (l *Lease[T]) claim() (inherited bool, err error) {
 	if !c.Trusts(c.Now()) && (c.redis.down.Load() || c.refresh() != nil) {
 		return false, ErrUnavailable
 	}
-	if !l.mine {
-		wire.Sleep(c.ctx, rejoinWait-time.Since(c.members.Load().rejoined))
-	}
 	row, err := l.table.Get(l.name)
+	if err == nil && !row.Exists && !l.mine {
+		// Redis may just have lost it, and then its holder is about to put it back.
+		if c.refresh() != nil {
+			return false, ErrUnavailable
+		} else if wait := rejoinWait - time.Since(c.members.Load().rejoined); wait > 0 && wire.Sleep(c.ctx, wait) {
+			row, err = l.table.Get(l.name)
+		}
+	}
 	for err == nil {
-		tenure, swapped := row.Value, false
-		foreign := row.Exists && tenure.Holder != c.self
-		if foreign {
+		tenure, foreign := row.Value, row.Exists && row.Value.Holder != c.self
+		switch {
+		case foreign:
 			if vacant, err := c.Vacant(tenure.Holder); err != nil {
 				return false, err
 			} else if !vacant || l.mine { // or what is held here would hide all that the other did
 				l.row, l.mine = row, false
 				return false, nil
 			}
-		} else if l.mine && row.Exists && !l.due() {
+		case l.mine && row.Exists && !l.due():
 			l.row.Read, l.row.tag = row.Read, row.tag
 			return false, nil
-		} else if l.mine {
+		case l.mine:
 			tenure = l.row.Value
 		}
+		var swapped bool
 		tenure.Holder = c.self
 		if row, swapped, err = l.table.Swap(l.name, row, &tenure); swapped {
 			l.row, l.mine, l.written = row, true, row.Read

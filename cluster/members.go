@@ -154,7 +154,7 @@ func (c *Cluster) Holding(replica Replica) bool {
 
 // rejoinWait is how long after Redis has lost its data a replica leaves the others to
 // put their leases back.
-const rejoinWait = 2 * beatInterval
+const rejoinWait = 3 * beatInterval
 
 // Vacant reports whether what a replica held may be taken over, as it may from no replica.
 func (c *Cluster) Vacant(holder Replica) (bool, error) {

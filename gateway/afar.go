@@ -23,6 +23,9 @@ type toOwner[T any] struct {
 	ModelToo bool
 }
 
+// ticketMember carries the ticket for the next round in a result, between replicas.
+const ticketMember = wire.Product + "/ticket"
+
 func newAfar(g *Gateway) afar {
 	return afar{
 		unpark: cluster.NewForwarder(g.cluster, "unpark", func(ctx context.Context, ticket string, req *wire.Request, peer wire.Peer) (wire.Result, error) {
@@ -32,9 +35,7 @@ func newAfar(g *Gateway) afar {
 			defer g.dismiss(req.Caller.User())
 			// The round is recorded by the replica that took it.
 			result, next, err := g.newExchange(req, peer).unpark(ctx, ticket)
-			if next != "" {
-				result.Fields = result.Fields.With("requestState", wire.Quote(next))
-			}
+			result.Fields = result.Fields.With(ticketMember, wire.Quote(next))
 			return result, err
 		}),
 		notify: cluster.NewTopic(g.cluster, "owner.notify", func(_ cluster.Replica, m toOwner[wire.Notification]) {
@@ -58,8 +59,6 @@ func (x *exchange) unparkAt(ctx context.Context, holder cluster.Replica, ticket 
 	if errors.Is(err, cluster.ErrMoved) {
 		err = errParkedLost
 	}
-	if result.NeedsInput() {
-		return result, result.Fields.Text("requestState"), err
-	}
-	return result, "", err
+	ticket, result.Fields = result.Fields.Text(ticketMember), result.Fields.Without(ticketMember)
+	return result, ticket, err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -21,6 +22,8 @@ type exchange struct {
 	route catalog.Route
 	call  audit.Call
 	note  string // goes into the record's reason
+
+	replica cluster.Replica // whose shared link, or parking, the call goes on with
 
 	admitted bool
 	id       audit.ID // set once the intent is recorded
@@ -36,7 +39,7 @@ type exchange struct {
 }
 
 func (g *Gateway) newExchange(req *wire.Request, peer wire.Peer) *exchange {
-	x := &exchange{g: g, req: req, peer: peer, call: audit.Call{
+	x := &exchange{g: g, req: req, peer: peer, replica: g.cluster.Self(), call: audit.Call{
 		Time: req.Began, CallID: req.CallID, Client: req.Client.Name, Protocol: req.Client.Version,
 		Address: req.Address, Session: req.Session, Method: req.Method, TraceID: req.TraceID,
 		Name: cmp.Or(req.Params.Text("name"), req.Params.Text("uri")),
@@ -61,7 +64,7 @@ func (x *exchange) callID() string {
 
 // part returns an exchange for something that happens within this one's call.
 func (x *exchange) part(method string, arguments wire.Value) *exchange {
-	part := &exchange{g: x.g, req: x.req, route: x.route, call: x.call}
+	part := &exchange{g: x.g, req: x.req, route: x.route, replica: x.replica, call: x.call}
 	part.call.Time, part.call.CallID, part.call.Method, part.call.Arguments = time.Now(), x.callID(), method, arguments
 	return part
 }

@@ -84,6 +84,9 @@ func (g *Gateway) Join() { g.pool.Join() }
 // ErrStopping is the cause with which a shutdown ends requests.
 var ErrStopping = wire.Failuref(wire.OutcomeUnknown, "the gateway is shutting down: outcome unknown")
 
+// Retire lets the other replicas take over what this one holds. Calls go on.
+func (g *Gateway) Retire() { g.pool.Retire() }
+
 // Cancel ends the calls that have outlived their requests.
 func (g *Gateway) Cancel() { g.stop(ErrStopping) }
 

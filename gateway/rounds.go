@@ -33,7 +33,10 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 		}
 		x.call.CallID, out.Params = state.Call, out.Params.Without("requestState")
 		if state.Upstream != nil {
-			out.Params, out.Replica = out.Params.With("requestState", state.Upstream), string(state.Replica)
+			out.Params = out.Params.With("requestState", state.Upstream)
+		}
+		if state.Parked != "" || x.g.cluster.Holding(state.Replica) {
+			x.replica, out.Replica = state.Replica, string(state.Replica)
 		}
 	}
 	if err := x.begin(); err != nil {
@@ -58,12 +61,12 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 			return wire.Result{}, err
 		}
 	}
-	if state.Replica == "" || ticket != "" && state.Parked == "" {
-		state.Replica = x.g.cluster.Self()
+	if ticket != "" && state.Parked == "" {
+		x.replica = x.g.cluster.Self()
 	}
 	sealed, err := x.g.states.Seal(roundState{
 		Call: x.callID(), Expires: time.Now().Add(x.g.config.Limits.AnswerTime).UnixMilli(),
-		Upstream: upstream, Parked: ticket, Replica: state.Replica,
+		Upstream: upstream, Parked: ticket, Replica: x.replica,
 	}, x.binding())
 	return wire.NewResult(result.Fields.With("requestState", wire.Quote(sealed))...), err
 }

@@ -82,7 +82,7 @@ func (x *exchange) shownTask(id string) wire.Value {
 	if x.taskIDs[id] == "" {
 		// Sealing fails only for text that is not Unicode, which Text does not return.
 		shown, _ := x.g.tasks.Seal(taskState{
-			ID: id, Server: x.route.Server.Key, Tool: x.route.Name, Call: x.callID(), Session: x.req.Session, Replica: x.g.cluster.Self(),
+			ID: id, Server: x.route.Server.Key, Tool: x.route.Name, Call: x.callID(), Session: x.req.Session, Replica: x.replica,
 			Modern: x.req.Client.Modern(), Expires: time.Now().Add(wire.TaskLifetime).Unix(),
 		}, x.taskBinding())
 		if x.taskIDs == nil {

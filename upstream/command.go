@@ -1,6 +1,8 @@
 package upstream
 
 import (
+	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -29,6 +31,17 @@ func userDir(dataDir string, owner wire.Owner) string {
 	}
 	sum := sha256.Sum256([]byte(owner.Issuer + "\x00" + owner.Subject))
 	return filepath.Join(dataDir, "users", fmt.Sprintf("%x", sum[:16]))
+}
+
+// disk returns what is the same for replicas whose users have the same folders.
+func (p *Pool) disk() string {
+	path := filepath.Join(p.dataDir, "users", "id")
+	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_, _ = file.WriteString(rand.Text())
+		_ = file.Close()
+	}
+	id, _ := os.ReadFile(path)
+	return cmp.Or(string(id), rand.Text()) // one that cannot be read is like no other
 }
 
 // command returns a server's command for the user whose folder is dir.

@@ -17,6 +17,7 @@ type guests struct {
 	ticket   *cluster.Service[ticketRequest, ticket]
 	idle     *cluster.Service[[]linkID, []time.Duration]
 	released *cluster.Topic[linkID]
+	bequeath *cluster.Topic[[]inheritance]
 	tell     *cluster.Topic[telling]
 
 	// A remote server's own stream is the holder's, and may carry what belongs to a guest's call.
@@ -54,7 +55,8 @@ func newGuests(p *Pool) guests {
 				l.lease.Doubt()
 			}
 		}),
-		tell: cluster.NewTopic(c, "link.tell", func(_ cluster.Replica, t telling) { p.tellHere(t) }),
+		bequeath: cluster.NewTopic(c, "link.bequeath", p.takeInheritance),
+		tell:     cluster.NewTopic(c, "link.tell", func(_ cluster.Replica, t telling) { p.tellHere(t) }),
 		stray: cluster.NewTopic(c, "link.stray", func(_ cluster.Replica, m onLink[wire.Notification]) {
 			if in := p.find(m.Link).current(); in != nil {
 				in.take(m.Body)

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -78,13 +79,13 @@ func (l *link) claim() (cluster.Claim[ticket], error) {
 	case claim.Mine && held == nil:
 		ctx, end := context.WithCancel(l.server.pool.cluster.Serving())
 		l.term.Store(&term{ctx, end})
-		if claim.Inherited && claim.Note.ID != "" {
-			l.inherit(claim.Note)
+		if left := claim.Note; claim.Inherited && (left.ID != "" || left.Disk != "" && left.Disk != l.server.pool.disk()) {
+			l.inherit()
 		}
 	case !claim.Mine && held != nil:
 		l.term.Store(nil)
 		held.end()
-		if own := l.current(); own != nil {
+		if own := l.current(); own != nil && l.server.pool.cluster.Serving().Err() == nil { // a retired replica finishes its calls
 			own.end(errTakenOver)
 		}
 	}
@@ -95,7 +96,7 @@ func (l *link) claim() (cluster.Claim[ticket], error) {
 }
 
 // inherit goes on with what a replica that died or retired has left.
-func (l *link) inherit(left ticket) {
+func (l *link) inherit() {
 	p := l.server.pool
 	p.mu.Lock()
 	l.lastUsed = time.Now() // for all that is known
@@ -141,19 +142,61 @@ func (l *link) vacate(idle bool) {
 		if held := l.term.Swap(nil); held != nil {
 			held.end()
 		}
-		if l.released.Load() && (!idle || !l.server.config.UsesUserDir()) {
+		switch p := l.server.pool; {
+		case !l.released.Load():
+		case idle && l.server.config.UsesUserDir():
+			l.lease.Note(ticket{Disk: p.disk()})
+		default:
 			l.lease.Release()
-			l.server.pool.guests.released.Publish(l.id())
+			p.guests.released.Publish(l.id())
 		}
 	})
 }
 
 // tend renews this replica's leases, and takes over the links whose holders are gone.
 func (p *Pool) tend() {
-	for _, l := range p.privateLinks() {
-		if l.tenancy != nil && p.cluster.Serving().Err() == nil && l.lease.Neglected() {
-			_, _ = l.claim() // or else the next sweep does
+	links := p.privateLinks()
+	for _, own := range []bool{true, false} { // claiming another's can wait for Redis to fill again
+		for _, l := range links {
+			if l.tenancy != nil && l.holds() == own && p.cluster.Serving().Err() == nil && l.lease.Neglected() {
+				_, _ = l.claim() // or else the next sweep does
+			}
 		}
 	}
 	p.overlays.dropOrphans()
+}
+
+// inheritance is a link that a retiring replica leaves to another.
+type inheritance struct {
+	Link   linkID
+	Opener wire.Client
+}
+
+// Retire lets the other replicas take over. Each session with a remote server goes to one
+// of them, so that its stream is heard and it is ended some day. Running calls go on.
+func (p *Pool) Retire() {
+	heirs := slices.DeleteFunc(p.cluster.Peers(), func(r cluster.Replica) bool { return !p.cluster.Holding(r) })
+	shares := make([][]inheritance, len(heirs))
+	for i, l := range p.privateLinks() {
+		if len(heirs) > 0 && l.hasGuests() && l.holds() {
+			shares[i%len(heirs)] = append(shares[i%len(heirs)], inheritance{l.id(), l.opener})
+		}
+	}
+	if len(heirs) > 0 {
+		p.stopListening() // a server may allow only one stream
+	}
+	p.cluster.Retire()
+	for i, heir := range heirs {
+		p.guests.bequeath.Send(heir, shares[i])
+	}
+}
+
+func (p *Pool) takeInheritance(_ cluster.Replica, share []inheritance) {
+	p.spawn(func() {
+		for _, one := range share {
+			if l, err := p.acquireHeld(one.Link, &one.Opener); err == nil { // or else another has it
+				p.release(l)
+			}
+		}
+	})
 }

@@ -132,7 +132,7 @@ func (o *overlays) dropOrphans() {
 // relistAtHolder passes on the notices of change that a guest's calls bring, until the
 // instance ends or this replica has become the holder.
 func (in *instance) relistAtHolder() {
-	for l := in.link; !l.holds(); in.settled() {
+	for l := in.link; !l.holds() && l.server.pool.cluster.Serving().Err() == nil; in.settled() {
 		select {
 		case <-in.ctx.Done():
 			return

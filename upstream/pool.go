@@ -43,6 +43,9 @@ type Pool struct {
 	ctx        context.Context
 	stop       context.CancelCauseFunc
 	background sync.WaitGroup
+	// listening ends when the streams of remote servers are left to other replicas.
+	listening     context.Context
+	stopListening context.CancelFunc
 
 	mu        sync.Mutex
 	closed    bool
@@ -60,6 +63,7 @@ func NewPool(c *config.Config, replicas *cluster.Cluster, observer Observer) *Po
 		links: map[wire.Owner]map[*Server]*link{}, unlisted: map[*link]time.Time{}, cluster: replicas, shaken: wire.NewSignal(),
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	p.listening, p.stopListening = context.WithCancel(p.ctx)
 	p.guests, p.overlays = newGuests(p), newOverlays(p)
 	replicas.Watch(p.shaken.Raise)
 	for key, server := range c.Servers {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -33,7 +34,7 @@ func (l *link) route(ctx context.Context, req *wire.Request, peer wire.Peer) (re
 		if claim.Mine || l.server.takesGuests(req) {
 			result, err = l.serveAmong(ctx, req, peer)
 		} else {
-			result, err = l.server.pool.guests.forward.Forward(ctx, claim.Holder, l.server.config.Key, req, peer)
+			result, err = l.server.pool.guests.forward.Forward(ctx, claim.Holder, l.server.target(), req, peer)
 		}
 		return err
 	})
@@ -89,9 +90,12 @@ type lastingWatch struct {
 }
 
 func (w *lastingWatch) Notify(n wire.Notification) {
-	if n.Method != wire.Acknowledged || w.held.CompareAndSwap(false, true) {
+	switch {
+	case n.Method != wire.Acknowledged:
 		w.Peer.Notify(n)
-	} else if w.uri != "" { // it may have changed meanwhile
+	case w.held.CompareAndSwap(false, true):
+		go w.Peer.Notify(n) // which writes a record, and must not hold up other replicas' messages
+	case w.uri != "": // it may have changed meanwhile
 		w.Peer.Notify(wire.Notification{Method: wire.Updated, Params: uriParams(w.uri)})
 	}
 }
@@ -102,11 +106,15 @@ func (s *Server) startedElsewhere(req *wire.Request) bool {
 	return req.Replica != "" && s.config.Isolation == config.Shared && req.Replica != string(s.pool.cluster.Self()) && (s.config.IsChild() || !req.Client.Modern())
 }
 
+// target names the server in a forwarded request, with what both replicas must agree on.
+func (s *Server) target() string { return string(s.config.Isolation) + " " + s.config.Key }
+
 // serveForwarded takes a request that another replica has decided and recorded.
-func (p *Pool) serveForwarded(ctx context.Context, key string, req *wire.Request, peer wire.Peer) (result wire.Result, err error) {
+func (p *Pool) serveForwarded(ctx context.Context, target string, req *wire.Request, peer wire.Peer) (result wire.Result, err error) {
+	_, key, _ := strings.Cut(target, " ")
 	s := p.servers[key]
 	switch {
-	case s == nil:
+	case s == nil || s.target() != target:
 		return result, errOtherConfig
 	case s.config.Isolation == config.Shared && req.Method == wire.Subscribe:
 		result, err = s.common.serveWhile(ctx, p.cluster.Serving(), req, peer)

@@ -89,7 +89,7 @@ func (s *Server) Handle(ctx context.Context, req *wire.Request, peer wire.Peer) 
 	case l.tenancy != nil:
 		result, err = l.route(ctx, req, peer)
 	case s.startedElsewhere(req):
-		if result, err = s.pool.guests.forward.Forward(ctx, cluster.Replica(req.Replica), s.config.Key, req, peer); !errors.Is(err, cluster.ErrMoved) {
+		if result, err = s.pool.guests.forward.Forward(ctx, cluster.Replica(req.Replica), s.target(), req, peer); !errors.Is(err, cluster.ErrMoved) {
 			break
 		}
 		fallthrough // for the server to say that it does not know it

@@ -115,8 +115,13 @@ func (r *remote) initialized(ctx context.Context) {
 
 func (r *remote) holdStream(opened func()) {
 	in, events, worked := r.in, r.newEventReader(), false
-	for retry := (retrier{longest: longestRestart}); retry.next(in.ctx); {
-		body, err := r.get(in.ctx, events.lastID)
+	ctx, cancel := context.WithCancel(in.ctx)
+	defer cancel()
+	if in.link.hasGuests() {
+		defer context.AfterFunc(r.server.pool.listening, cancel)()
+	}
+	for retry := (retrier{longest: longestRestart}); retry.next(ctx); {
+		body, err := r.get(ctx, events.lastID)
 		opened()
 		if worked && !in.link.private() {
 			in.noticeChange() // a notice may have been missed, or the server may be down
@@ -127,7 +132,7 @@ func (r *remote) holdStream(opened func()) {
 			if _, err := r.consume(body, events, nil); !asFault(err).transient {
 				events.lastID = "" // the event that is too large would come again
 			}
-			wire.Sleep(in.ctx, events.retry)
+			wire.Sleep(ctx, events.retry)
 		case !refused(err):
 		case events.lastID != "":
 			events.lastID = "" // it cannot resume, and may still open a new stream

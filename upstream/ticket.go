@@ -14,6 +14,7 @@ import (
 // replica speaks in the same session of a remote server. A child's has only an id.
 type ticket struct {
 	ID           string      // empty until an instance has been started
+	Disk         string      `cbor:",omitzero"` // in place of all else: where an idle child has left its files
 	Session      string      `cbor:",omitzero"`
 	Location     string      `cbor:",omitzero"`
 	Version      string      `cbor:",omitzero"`
@@ -69,7 +70,7 @@ func (in *instance) issue() ticket {
 		return ticket{ID: in.ticket}
 	}
 	g := in.greeting.Load()
-	return ticket{in.ticket, r.sessionID(), r.location.Load().String(), g.version, g.capabilities, g.instructions}
+	return ticket{ID: in.ticket, Session: r.sessionID(), Location: r.location.Load().String(), Version: g.version, Capabilities: g.capabilities, Instructions: g.instructions}
 }
 
 func (l *link) adopt(t ticket) (*instance, error) {

@@ -73,7 +73,8 @@ func withAuditLog(ctx context.Context, s *source, use func(store *audit.Store, s
 }
 
 func shipCommand(s *source) *cobra.Command {
-	return &cobra.Command{
+	var force bool
+	cmd := &cobra.Command{
 		Use:   "ship DIR",
 		Short: "Move what a dead replica left in its data folder to the database",
 		Args:  cobra.ExactArgs(1),
@@ -83,12 +84,14 @@ func shipCommand(s *source) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return ship(cmd.Context(), cmd.OutOrStdout(), c, args[0])
+			return ship(cmd.Context(), cmd.OutOrStdout(), c, args[0], force)
 		},
 	}
+	cmd.Flags().BoolVar(&force, "force", false, "ship journals that were written for another database too")
+	return cmd
 }
 
-func ship(ctx context.Context, out io.Writer, c *config.Config, dir string) (err error) {
+func ship(ctx context.Context, out io.Writer, c *config.Config, dir string, force bool) (err error) {
 	if c.DataDir, err = audit.DataDirOf(dir); err != nil {
 		return err
 	}
@@ -103,17 +106,22 @@ func ship(ctx context.Context, out io.Writer, c *config.Config, dir string) (err
 	}
 	defer db.Close()
 	store := audit.NewStore(db)
-	if err := store.CheckOrigin(c.DataDir); err != nil {
+	if exists, err := db.Exists(ctx); err != nil {
+		return err
+	} else if !exists && db.Local() && !force {
+		return fmt.Errorf("the config has no databaseUrl, and %s has no database of its own", c.DataDir)
+	} else if _, err := db.Prepare(ctx); err != nil {
 		return err
 	}
 	for _, j := range journals {
-		if err := j.CheckKey(secret); err != nil {
+		if err = j.CheckKey(secret); err == nil && force {
+			err = store.Claim(j)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if _, err := db.Prepare(ctx); err != nil {
-		return err
-	} else if err := store.CatchUp(ctx, c.DataDir, secret); err != nil {
+	if err := store.CatchUp(ctx, c.DataDir, secret); err != nil {
 		return err
 	}
 	running, err := audit.Unshipped(c.DataDir)

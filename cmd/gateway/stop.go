@@ -30,7 +30,7 @@ func (d *daemon) stop(ctx context.Context, signals <-chan os.Signal) {
 		_ = d.listener.Close()
 		wire.Sleep(patient, 100*time.Millisecond)
 	}
-	d.replicas.Retire()
+	d.gateway.Retire()
 	d.front.Drain()
 	d.drain(patient)
 
@@ -47,6 +47,7 @@ func (d *daemon) stop(ctx context.Context, signals <-chan os.Signal) {
 // drain waits for running calls, those for other replicas' clients too.
 func (d *daemon) drain(ctx context.Context) {
 	_ = d.server.Shutdown(ctx)
-	for (d.replicas.Busy() || d.replicas.Shared() && d.gateway.Busy()) && wire.Sleep(ctx, 10*time.Millisecond) {
+	for ctx.Err() == nil && (d.replicas.Busy() || d.replicas.Shared() && d.gateway.Busy()) {
+		wire.Sleep(ctx, 10*time.Millisecond)
 	}
 }

@@ -24,8 +24,8 @@ type DB struct {
 	// Place says where it is, and holds no password.
 	Place string
 
-	dialect  dialect
-	migrated atomic.Bool
+	dialect dialect
+	id      atomic.Value // a string, once it is prepared
 }
 
 // dialect is what differs between the two.
@@ -85,16 +85,24 @@ func (db *DB) Exists(ctx context.Context) (bool, error) {
 // Prepare creates or migrates the schema if it must, and returns what tells this
 // database from others. It is cheap to call again.
 func (db *DB) Prepare(ctx context.Context) (id string, err error) {
-	if db.migrated.Load() {
-		if id, err = db.dialect.id(ctx, db.DB); err == nil || db.dialect.mayPass(err) {
-			return id, db.Explain(err)
-		}
-	}
-	if err = db.migrate(ctx); err == nil {
-		db.migrated.Store(true)
+	if db.ID() != "" {
 		id, err = db.dialect.id(ctx, db.DB)
 	}
+	if id == "" && (err == nil || !db.dialect.mayPass(err)) {
+		if err = db.migrate(ctx); err == nil {
+			id, err = db.dialect.id(ctx, db.DB)
+		}
+	}
+	if err == nil {
+		db.id.Store(id)
+	}
 	return id, db.Explain(err)
+}
+
+// ID returns what Prepare last did.
+func (db *DB) ID() string {
+	id, _ := db.id.Load().(string)
+	return id
 }
 
 func (db *DB) migrate(ctx context.Context) error {

@@ -95,11 +95,15 @@ func TestWithoutTheDatabase(t *testing.T) {
 
 	dir := filepath.Join(killed.dir, "data")
 	for config, problem := range map[string]string{
-		"secret: " + strings.Repeat("x", 32) + "\ndatabaseUrl: " + f.postgres.URL: "signed with the key", "secret: " + fleetSecret: "written for PostgreSQL",
+		"secret: " + strings.Repeat("x", 32) + "\ndatabaseUrl: " + f.postgres.URL: "signed with the key", "secret: " + fleetSecret: "no databaseUrl",
+		"secret: " + fleetSecret + "\ndatabaseUrl: " + f.postgres.NewDatabase(): "another database",
 	} {
 		_, stderr, _ := configure(t, "%s", config).run("audit", "ship", dir)
 		contains(t, stderr, problem)
 	}
+	alone := configure(t, "secret: %s", fleetSecret).launch("--data-dir", dir)
+	alone.awaitOutput("written for another database")
+	alone.stop()
 	_, stderr, _ := f.run("audit", "ship", f.dir)
 	contains(t, stderr, "not a gateway's data folder")
 	contains(t, f.mustRun("audit", "ship", dir), "journals closed: 1")

@@ -9,7 +9,9 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
@@ -201,4 +203,45 @@ func TestRedisHoldsNothingInTheClearOrForEver(t *testing.T) {
 	contains(t, written, "mcp-gateway:session:", "mcp-gateway:stream:", "mcp-gateway:inbox:", "mcp-gateway:lease:")
 	lacks(t, written, hidden...)
 	f.redis.Start()
+}
+
+func TestLinksOutlastAWipe(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, "mcpServers: {a: {%s}}", upstream(t, "http "+legacy, puppet.Options{}))
+	var users []*client
+	for i := range 30 {
+		c := f.stranger(modern, must(auth.Issue(fleetSecret, auth.Identity{Subject: fmt.Sprint(i), Roles: []string{"admin"}}, time.Hour)))
+		c.at(f.replicas[i%3]).call("a__run", puppet.Script{Set: "kept"}).ok()
+		c.at(f.replicas[(i+1)%3]).call("a__run", "{}").ok()
+		users = append(users, c)
+	}
+	must(f.redis.Do("FLUSHALL"))
+	for began := time.Now(); time.Since(began) < 5*time.Second; time.Sleep(200 * time.Millisecond) {
+		for _, c := range users {
+			equal(t, "the state", c.call("a__run", "{}").report().State, "kept")
+		}
+	}
+}
+
+func TestAStoppedReplicaLeavesItsLinksInOrder(t *testing.T) {
+	t.Parallel()
+	server, entry := remote(t, puppet.Options{})
+	f := startFleet(t, "shutdown: {delay: 10ms}\nmcpServers: {a: {%s}, b: {idleTimeout: 200ms, env: {DIR: '${userDir}'}, %s}}", entry, child(puppet.Options{}))
+	first := f.replicas[0]
+	c, stays, moves := f.connect(legacy, "u"), f.connect(modern, "v"), f.connect(modern, "w")
+	c.at(first).call("a__run", "{}").ok()
+	for _, user := range []*client{stays, moves} {
+		pid := user.at(first).call("b__run", "{}").report().PID
+		eventually(t, "the idle child to exit", func() bool { return syscall.Kill(pid, 0) != nil })
+	}
+	running := c.at(first).startCall("9", "b__run", puppet.Script{Steps: 10, StepMs: 100, AddTool: "late", Notices: 1, SleepMs: 300})
+	running.expect(progress)
+	first.signal(syscall.SIGTERM)
+	running.rest().ok()
+	<-first.exited
+
+	c.at(f.replicas[1]).begin(http.MethodDelete, "").rest()
+	eventually(t, "only the catalogs' sessions to be left", func() bool { return server.Sessions() == 2 })
+	moves.at(f.replicas[1]).call("b__run", "{}").toolError("lost its state") // its files are on another disk
+	stays.at(first.launch().started()).call("b__run", "{}").ok()
 }
