@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -83,6 +84,9 @@ func (s *Store) Claim(f Folder) error {
 	return s.markDestination(f.Dir)
 }
 
+// ID returns the journal's id.
+func (f Folder) ID() string { return f.id.String() }
+
 // CheckKey fails if the journal was signed with another secret, which must not continue its chain.
 func (f Folder) CheckKey(secret string) error {
 	numbers, _ := segments(f.Dir) // what cannot be read fails when it is shipped
@@ -92,7 +96,7 @@ func (f Folder) CheckKey(secret string) error {
 		if e, err := parseEntry(line); err != nil {
 			continue
 		} else if own := newSigner(secret).keyID; e.KeyID != own {
-			return fmt.Errorf("the journal %s is signed with the key %.20q, and this secret gives the key %q: use the config of the gateway that wrote it", f.Dir, e.KeyID, own)
+			return fmt.Errorf("the journal %s is signed with the key %.20q, and this secret gives the key %q: ship it with the config of the gateway that wrote it, or delete it", f.Dir, e.KeyID, own)
 		}
 		break
 	}
@@ -107,6 +111,16 @@ func Running(dataDir, journal string) bool {
 	return err == nil && !free
 }
 
+// hasKey reports whether one of the first few journals of the database is signed with a key.
+func (s *Store) hasKey(ctx context.Context, keyID string) bool {
+	ids, _ := collect(ctx, s.db, scanOne[JournalID], `SELECT id FROM audit_journals ORDER BY stopped LIMIT 16`)
+	reader := &reader{store: s}
+	return slices.ContainsFunc(ids, func(id JournalID) bool {
+		first, err := reader.entry(ctx, ID{id, 1})
+		return err == nil && first.KeyID == keyID
+	})
+}
+
 // Unclosed is a journal whose end is not in the database.
 type Unclosed struct {
 	Journal string `json:"journal"`
@@ -115,6 +129,9 @@ type Unclosed struct {
 
 // Unclosed returns those of running gateways, and those that dead ones left behind.
 func (s *Store) Unclosed(ctx context.Context) (all []Unclosed, _ error) {
+	if exists, err := s.db.Exists(ctx); !exists {
+		return nil, err
+	}
 	ids, err := collect(ctx, s.db, scanOne[JournalID], `SELECT id FROM audit_journals WHERE NOT stopped ORDER BY id`)
 	reader := &reader{store: s}
 	for _, id := range ids {

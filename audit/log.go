@@ -53,7 +53,7 @@ func Open(store *Store, options Options) (*Log, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	l := &Log{
 		options: options, journal: j, lock: lock, flood: newFlood(), stop: stop,
-		shipper: &shipper{store: store, id: id, dir: j.dir, owner: true},
+		shipper: &shipper{store: store, id: id, dir: j.dir, owner: true, open: true},
 	}
 	l.every(ctx, syncInterval, nil, "flushing the audit journal", func() error { return j.sync(j.last()) })
 	l.every(ctx, summaryInterval, nil, "recording refusals", l.summarize)

@@ -29,12 +29,13 @@ func unlock(lock *flock.Flock) error {
 	return err
 }
 
-// latestFile names the file with the id of the journal that was last started for this database.
-func (s *Store) latestFile() string {
+// latestFile names the file with the id of the journal that was last started for this database,
+// and if others share it, with this key.
+func (s *Store) latestFile(keyID string) string {
 	if s.db.Local() {
 		return "latest"
 	}
-	sum := sha256.Sum256([]byte(s.db.Place))
+	sum := sha256.Sum256([]byte(keyID + s.db.Place))
 	return fmt.Sprintf("latest-%x", sum[:8])
 }
 
@@ -50,7 +51,7 @@ func (s *Store) startJournal(options Options) (*journal, JournalID, *flock.Flock
 	if err := errors.Join(os.MkdirAll(parent, 0o700), lock.Lock(), os.Mkdir(j.dir, 0o700), s.markDestination(j.dir)); err != nil {
 		return nil, 0, nil, errors.Join(err, unlock(lock))
 	}
-	latest := filepath.Join(parent, s.latestFile())
+	latest := filepath.Join(parent, s.latestFile(j.signer.keyID))
 	previous, _ := os.ReadFile(latest) // there is none before the first
 	seq, err := j.append(&content{Start: &start{Time: time.Now().UTC(), Replica: options.Replica, After: string(previous)}})
 	if err == nil {
@@ -98,7 +99,10 @@ func (s *Store) catchUp(ctx context.Context, id JournalID, dir, secret string, l
 	if err == nil && numbers == nil {
 		err = os.RemoveAll(dir)
 	} else if err == nil {
-		if err = s.checkDestination(dir); err == nil {
+		if err = s.checkDestination(dir); err == nil && !s.db.Local() {
+			err = Folder{dir, id}.CheckKey(secret) // as of a replica that was refused
+		}
+		if err == nil {
 			err = shipper.retire(ctx, secret, stop{Recovered: true})
 		}
 	}
@@ -139,7 +143,7 @@ func (s *shipper) end(ctx context.Context, secret string, last stop) error {
 	for _, seq := range open {
 		contents = append(contents, &content{Of: seq, End: &End{Outcome: wire.OutcomeUnknown, Reason: "the gateway stopped before it recorded an outcome"}})
 	}
-	last.Time = time.Now().UTC()
+	last.Time, s.open = time.Now().UTC(), false
 	j := &journal{dir: s.dir, signer: newSigner(secret), head: shipped, segment: s.next.segment}
 	for _, c := range append(contents, &content{Stop: &last}) {
 		if _, err := j.append(c); err != nil {

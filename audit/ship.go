@@ -27,6 +27,8 @@ type shipper struct {
 	dir   string
 	// owner is set when this process holds the journal's lock, and so may delete from it.
 	owner bool
+	// open is set while this process writes it.
+	open bool
 
 	fresh   []entry  // some of the entries to come, in order, already parsed
 	next    position // all before it is in the database
@@ -51,7 +53,7 @@ const batchTimeout = time.Minute
 func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
-	shipped, _, err := s.store.shipped(ctx, s.id)
+	shipped, stopped, err := s.store.shipped(ctx, s.id)
 	if err != nil {
 		return false, err
 	}
@@ -62,6 +64,10 @@ func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
 	numbers, err := segments(s.dir)
 	if err != nil {
 		return false, err
+	}
+	if stopped && s.open && shipped.seq > s.reached {
+		slog.Error("a copy of this gateway's journal was shipped and closed while it runs; its files are kept, since the database lacks some entries", "journal", s.id)
+		s.damaged = append(s.damaged, numbers...)
 	}
 	b, next := newBatch(s.id, shipped.seq), s.next
 	for _, number := range numbers {

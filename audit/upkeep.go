@@ -79,7 +79,12 @@ func (l *Log) prepare(ctx context.Context) error {
 	defer cancel()
 	id, err := l.shipper.store.db.Prepare(ctx)
 	if err == nil && l.options.Identified != nil {
-		err = l.options.Identified(id)
+		// What is shipped with a wrong secret can never be verified.
+		if err = l.options.Identified(id); err != nil && wire.AsError(err).Code == wire.CodeUnavailable {
+			if err = nil; !l.shipper.store.hasKey(ctx, l.journal.signer.keyID) {
+				err = errors.New("it waits for Redis, to compare its secret and database with those of the other replicas")
+			}
+		}
 	}
 	if err == nil {
 		err = l.shipper.store.markDestination(l.shipper.dir)

@@ -40,10 +40,11 @@ type channel struct {
 	wake wire.Signal
 
 	mu        sync.Mutex
-	out       []byte // not confirmed yet
-	confirmed int64  // the offset of out
-	sent      int    // how much of out is on its way
-	waiting   time.Time
+	out       []byte    // not confirmed yet
+	confirmed int64     // the offset of out
+	sent      int       // how much of out is on its way
+	waiting   time.Time // since out was last sent from its start, or shrank
+	stuck     time.Time // since it was last empty, or shrank
 	got, told int64
 	owes      bool // a confirmation
 	heard     time.Time
@@ -57,6 +58,9 @@ func (ch *channel) queue(frame []byte, optional bool) bool {
 	defer ch.mu.Unlock()
 	if optional && len(ch.out) > maxBacklog {
 		return false
+	}
+	if len(ch.out) == 0 {
+		ch.stuck = time.Now()
 	}
 	ch.out = append(binary.BigEndian.AppendUint64(ch.out, uint64(len(frame))), frame...)
 	ch.wake.Raise()
@@ -90,7 +94,7 @@ func (ch *channel) take(p *packet) (frames [][]byte) {
 	ch.mu.Lock()
 	if n := int(p.Got - ch.confirmed); 0 < n && n <= len(ch.out) {
 		ch.out, ch.confirmed, ch.sent, ch.waiting = ch.out[n:], p.Got, max(ch.sent-n, 0), time.Now()
-		if len(ch.out) == 0 {
+		if ch.stuck = ch.waiting; len(ch.out) == 0 {
 			ch.out = nil
 		}
 	}
@@ -115,11 +119,14 @@ func (ch *channel) take(p *packet) (frames [][]byte) {
 	return frames
 }
 
-// silence returns how long ago the last packet came, and whether all that was sent has arrived.
+// silence returns how long one of the two ways has carried nothing, and whether all that was sent has arrived.
 func (ch *channel) silence() (_ time.Duration, settled bool) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	return time.Since(ch.heard), len(ch.out) == 0
+	if len(ch.out) > 0 {
+		return max(time.Since(ch.heard), time.Since(ch.stuck)), false
+	}
+	return time.Since(ch.heard), true
 }
 
 // transmit puts the peer's packets in its inbox until it is gone.

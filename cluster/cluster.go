@@ -30,7 +30,7 @@ var (
 	// ErrMoved says that a call did not run, since its replica is gone or no longer holds what it is about.
 	ErrMoved = wire.Errorf(wire.CodeUnavailable, "another replica is taking over: try again shortly")
 	// ErrLost says that a call was sent to a replica, which never answered.
-	ErrLost = wire.Failuref(wire.OutcomeUnknown, "the gateway replica that ran the request went away before it answered: outcome unknown")
+	ErrLost = wire.Failuref(wire.OutcomeUnknown, "the gateway replica that ran the request went away, or was cut off from Redis, before it answered: outcome unknown")
 )
 
 // Options configures a Cluster.
@@ -65,6 +65,7 @@ type Cluster struct {
 	bye      *Topic[struct{}]
 	back     *backChannel
 
+	started atomic.Bool
 	pulse   pulse
 	epoch   atomic.Int64 // grows whenever changes to records may have gone unannounced
 	heard   atomic.Int64 // when the last good heartbeat began, as a [Stamp] counts time
@@ -124,6 +125,7 @@ func (c *Cluster) Start() {
 	if c.Shared() {
 		c.background.Go(c.receive)
 		c.background.Go(c.runWatchers)
+		c.started.Store(true)
 		c.ping.Each(true)
 	}
 }

@@ -157,3 +157,50 @@ func TestAURLsFaultIsNamedWithoutItsPassword(t *testing.T) {
 		}
 	}
 }
+
+// pair returns two members, and how each calls the other.
+func pair(t *testing.T, url string) (members [2]*Cluster, calls [2]func() error) {
+	for i := range members {
+		members[i] = join(t, url, func(c *Cluster) {
+			service := NewService(c, "nothing", func(context.Context, Replica, int) (int, error) { return 0, nil })
+			calls[i] = func() error {
+				_, err := service.Call(t.Context(), members[1-i].Self(), 0)
+				return err
+			}
+		})
+	}
+	return members, calls
+}
+
+func TestReplicasGoOnAfterAnExpulsionIsUndone(t *testing.T) {
+	t.Parallel()
+	redis := backing.StartRedis(t)
+	members, calls := pair(t, redis.URL)
+	a, b := members[0], members[1]
+	key, field := a.redis.membersKey(), b.members.Load().self.field()
+	b.pulse.Lock()
+	entry := must(redis.Do("HGET", key, field))
+	must(redis.Do("HDEL", key, field))
+	err := a.refresh()
+	must(redis.Do("HSET", key, field, entry))
+	b.pulse.Unlock()
+	if err := errors.Join(err, a.refresh(), b.refresh(), calls[0](), calls[1]()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestACallEndsIfOnlyOneWayWorks(t *testing.T) {
+	t.Parallel()
+	redis := backing.StartRedis(t)
+	members, calls := pair(t, redis.URL)
+	must(redis.Do("SET", members[1].redis.inboxKey(members[1].members.Load().self), "not a list"))
+	var both sync.WaitGroup
+	for _, call := range calls {
+		both.Go(func() {
+			if err := call(); !errors.Is(err, ErrLost) {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+	both.Wait()
+}

@@ -9,7 +9,7 @@ import (
 // Records and messages are CBOR, which carries a message's JSON byte for byte. A reader
 // skips the fields that it does not know, so replicas of two versions can work together.
 var (
-	encoding = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode())
+	encoding = must(cbor.EncOptions{Time: cbor.TimeUnixMicro}.EncMode())
 	decoding = must(cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32}.DecMode())
 )
 

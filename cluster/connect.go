@@ -133,12 +133,14 @@ func (s *redisStore) refusal(err error) error {
 		advice = "check the user and the password"
 	case moved:
 		advice = "this is a Redis Cluster, so add cluster=true"
+	case strings.Contains(text, "sentinel") && strings.Contains(text, redis.Nil.Error()):
+		text, advice = "the sentinels know no master of that name", "check master_name"
 	case untrusted:
 		advice = "name its authority with ca_file"
 	case strings.Contains(text, "cluster support disabled"):
 		advice = "remove cluster=true"
 	case strings.Contains(text, "unknown command"):
-		advice = "it must be Redis 6.2 or newer with scripts, or with master_name a Sentinel"
+		advice = "it must be Redis 6.2 or newer with scripts, and the address of a Sentinel needs master_name"
 	case strings.Contains(text, "DB index"), strings.Contains(text, "SELECT is not allowed"):
 		advice = "check the database number"
 	default:

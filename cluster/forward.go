@@ -153,9 +153,14 @@ func (p *remotePeer) Notify(n wire.Notification) {
 }
 
 func (p *remotePeer) Ask(ctx context.Context, questions wire.Questions) (wire.Answers, error) {
-	answers, err := p.back.ask.Call(ctx, p.at, peerMessage[wire.Questions]{p.id, questions})
-	if errors.Is(err, ErrMoved) {
-		return nil, wire.ErrNoClient
+	for began := time.Now(); ; {
+		switch answers, err := p.back.ask.Call(ctx, p.at, peerMessage[wire.Questions]{p.id, questions}); {
+		case errors.Is(err, ErrMoved):
+			return nil, wire.ErrNoClient
+		case !errors.Is(err, ErrUnavailable):
+			return answers, err
+		case time.Since(began) > patience || !wire.Sleep(ctx, tick):
+			return nil, ErrLost // since the call has run in part
+		}
 	}
-	return answers, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,12 +34,20 @@ var beatScript = redis.NewScript(beatSource)
 // pulse is the state of the heartbeat. Its lock is held for the length of one.
 type pulse struct {
 	sync.Mutex
-	began    time.Time // of the last one
-	err      error     // its outcome
-	life     int       // grows each time this replica finds itself expelled
-	joined   bool      // in this life
+	began    time.Time     // of the last one
+	err      error         // its outcome
+	life     int           // grows each time this replica finds itself expelled
+	joined   bool          // in this life
+	buried   map[life]bool // the peers that it has taken for dead in this life
 	database string
 	accepted bool // no live member has another secret or database
+}
+
+func (p *pulse) bury(l life) {
+	if p.buried == nil {
+		p.buried = map[life]bool{}
+	}
+	p.buried[l] = true
 }
 
 func (c *Cluster) keepBeating() {
@@ -50,16 +59,14 @@ func (c *Cluster) keepBeating() {
 }
 
 // UseDatabase names this replica's database once that is known. It fails if a live
-// member has another. One that is replaced later is so for all members.
+// member has another, and with [ErrUnavailable] until that is known. One that is replaced later is so for all members.
 func (c *Cluster) UseDatabase(id string) error {
 	c.pulse.Lock()
 	c.pulse.database, c.pulse.accepted = id, c.pulse.accepted && c.pulse.database != ""
 	accepted := c.pulse.accepted
 	c.pulse.Unlock()
 	if c.Shared() && !accepted {
-		if err := c.refresh(); !errors.Is(err, ErrUnavailable) {
-			return err
-		}
+		return c.refresh()
 	}
 	return nil
 }
@@ -112,19 +119,31 @@ func (c *Cluster) beat() error {
 			return c.redis.unavailable(err)
 		}
 		verdict, others := parseBeat(reply)
-		switch verdict {
-		case "differs":
-			return c.difference(others[0])
-		case "expelled":
-			slog.Warn("Redis has lost its data, or the other replicas took this one for dead; it joins again")
-			p.life, p.joined = p.life+1, false
+		// A failover can undo an expulsion, and the two ends of a channel then disagree.
+		risen := slices.ContainsFunc(others, func(m Member) bool { return p.buried[m.life] && !m.Suspect() })
+		switch {
+		case verdict == "differs":
+			return c.difference(others[0], p.database)
+		case verdict == "expelled" || risen:
+			slog.Warn("Redis has lost data, or the other replicas took this one for dead; it joins again")
+			_ = c.leave() // or else that life lapses
+			p.life, p.joined, p.buried = p.life+1, false, nil
 			c.epoch.Add(1)
 		default:
+			c.setMembers(id, slices.DeleteFunc(others, func(m Member) bool { return p.buried[m.life] }))
+			if !p.joined && c.started.Load() {
+				c.background.Go(c.introduce)
+			}
 			p.joined, p.accepted = true, true
-			c.setMembers(id, others)
 			return nil
 		}
 	}
+}
+
+// introduce has the others find this replica. Until then they have told it of no change.
+func (c *Cluster) introduce() {
+	c.ping.Each(true)
+	c.epoch.Add(1)
 }
 
 func parseBeat(reply []any) (verdict string, others []Member) {
@@ -140,11 +159,26 @@ func parseBeat(reply []any) (verdict string, others []Member) {
 	return verdict, others
 }
 
-func (c *Cluster) difference(other Member) error {
+// ErrOtherSecret is in the error for a replica whose secret is not that of the others.
+var ErrOtherSecret = errors.New("give them all the same secret")
+
+func (c *Cluster) difference(other Member, database string) error {
 	if other.Key != c.names.ID {
-		return fmt.Errorf("this replica's secret differs from that of the live replica %s (key %s here, %s there): give them all the same secret", other.Name, c.names.ID, other.Key)
+		return fmt.Errorf("this replica's secret differs from that of the live replica %s (key %s here, %s there): %w", other.Name, c.names.ID, other.Key, ErrOtherSecret)
 	}
-	return fmt.Errorf("this replica's database differs from that of the live replica %s (id %s here, %s there): give them all the same databaseUrl", other.Name, c.pulse.database, other.Database)
+	return fmt.Errorf("this replica's database differs from that of the live replica %s (id %s here, %s there): give them all the same databaseUrl", other.Name, database, other.Database)
+}
+
+// Compare says, without joining, whether the live members would refuse a replica with this
+// cluster's secret and a database. An empty one is not known.
+func (c *Cluster) Compare(database string) error {
+	members, err := c.Members()
+	for _, m := range members {
+		if !m.Suspect() && (m.foreign || m.Database != database && m.Database != unknownDatabase && database != "") {
+			return c.difference(m, database)
+		}
+	}
+	return err
 }
 
 func (c *Cluster) leave() error {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,39 +27,61 @@ func NewLogs[T any](c *Cluster, kind string, ttl time.Duration) *Logs[T] {
 	return &Logs[T]{c, kind, ttl}
 }
 
-// Change is one to a log. The least that it does is start the log's time anew.
+// Change is one to a log, in the order of its fields. The least that it does is start the log's time anew.
 type Change[T any] struct {
 	Name     string
 	Delete   bool
 	DropTo   int // the entries before this position go, but for the one at 0
+	DropFrom int // those from this position on go, unless it is 0
 	Position int
 	Entry    *T
 }
 
-// Write makes changes in one round trip. If it fails, any of them may have been made.
-func (l *Logs[T]) Write(changes []Change[T]) error {
-	c := l.cluster
-	return c.redis.within(bulkTimeout, func(ctx context.Context, r redis.UniversalClient) error {
+// Write makes changes in one round trip. It names the logs whose changes may not all have been made.
+func (l *Logs[T]) Write(changes []Change[T]) (failed map[string]bool, err error) {
+	commands := map[string][]redis.Cmder{}
+	err = l.cluster.redis.within(bulkTimeout, func(ctx context.Context, r redis.UniversalClient) error {
 		_, err := r.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 			for _, change := range changes {
-				name := c.key(l.kind, change.Name)
-				key := c.redis.prefix + name
-				if change.Delete {
-					pipe.Unlink(ctx, key)
-					continue
-				}
-				if change.DropTo > 0 {
-					pipe.ZRemRangeByScore(ctx, key, "(0", "("+strconv.Itoa(change.DropTo))
-				}
-				if change.Entry != nil {
-					pipe.ZAdd(ctx, key, redis.Z{Score: float64(change.Position), Member: c.seal(name, change.Entry)})
-				}
-				pipe.PExpire(ctx, key, l.ttl)
+				before := pipe.Len()
+				l.queue(ctx, pipe, change)
+				commands[change.Name] = append(commands[change.Name], pipe.Cmds()[before:]...)
 			}
 			return nil
 		})
 		return err
 	})
+	if err == nil {
+		return nil, nil
+	}
+	failed = map[string]bool{}
+	for _, change := range changes {
+		sent := commands[change.Name]
+		if sent == nil || slices.ContainsFunc(sent, func(c redis.Cmder) bool { return c.Err() != nil }) {
+			failed[change.Name] = true
+		}
+	}
+	return failed, err
+}
+
+func (l *Logs[T]) queue(ctx context.Context, pipe redis.Pipeliner, change Change[T]) {
+	name := l.cluster.key(l.kind, change.Name)
+	key := l.cluster.redis.prefix + name
+	if change.Delete {
+		pipe.Unlink(ctx, key)
+	}
+	if change.DropTo > 0 {
+		pipe.ZRemRangeByScore(ctx, key, "(0", "("+strconv.Itoa(change.DropTo))
+	}
+	if change.DropFrom > 0 {
+		pipe.ZRemRangeByScore(ctx, key, strconv.Itoa(change.DropFrom), "+inf")
+	}
+	if change.Entry != nil {
+		pipe.ZAdd(ctx, key, redis.Z{Score: float64(change.Position), Member: l.cluster.seal(name, change.Entry)})
+	}
+	if change.Entry != nil || !change.Delete {
+		pipe.PExpire(ctx, key, l.ttl)
+	}
 }
 
 // ErrNoEntry says that a log has nothing that can be read at or after a position.

@@ -34,7 +34,7 @@ type Member struct {
 	Key      string // the id of its secret
 	Database string
 	Retired  bool
-	Foreign  bool          // it has another secret
+	foreign  bool          // it has another secret
 	Silent   time.Duration // since its last heartbeat
 
 	life life
@@ -67,7 +67,7 @@ func (c *Cluster) Members() (all []Member, err error) {
 		fields, err := r.HGetAll(ctx, c.redis.membersKey()).Result()
 		for field, value := range fields {
 			if m, ok := parseMember(field, value, now); ok {
-				m.Foreign = m.Key != c.names.ID
+				m.foreign = m.Key != c.names.ID
 				all = append(all, m)
 			}
 		}
@@ -114,7 +114,9 @@ func (c *Cluster) setMembers(self life, others []Member) {
 	c.members.Store(next)
 	for replica, p := range old.peers {
 		if next.peers[replica] != p {
-			p.end()
+			if p.end(); self == old.self && !p.left.Load() {
+				c.pulse.bury(p.other)
+			}
 			changed = true
 		}
 		if m := old.states[replica]; next.peers[replica] == nil && !m.Retired && self == old.self {

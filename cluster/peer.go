@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -114,9 +116,7 @@ func (p *peer) handle(data []byte) {
 		return
 	}
 	if f.Kind == frameNote {
-		if take := p.cluster.handlers[f.Name]; take != nil {
-			_, _ = take(p.ctx, p.other.replica, f.Body)
-		}
+		_, _ = p.run(p.ctx, &f)
 		return
 	}
 	p.calls.Lock()
@@ -134,21 +134,31 @@ func (p *peer) handle(data []byte) {
 		p.pending[f.ID] <- &f
 		delete(p.pending, f.ID)
 	case f.Kind == frameCancel && p.served[f.ID] != nil:
-		p.served[f.ID](f.Err)
+		p.served[f.ID](cmp.Or(f.Err, ErrLost))
 	}
 }
 
 var errUnknownService = wire.Failuref(wire.OutcomeError, "the replica that must serve the request runs a version that cannot")
 
-func (p *peer) serve(ctx context.Context, f *frame) {
-	reply := &frame{Kind: frameReply, ID: f.ID, Err: errUnknownService}
-	if serve := p.cluster.handlers[f.Name]; serve != nil {
-		var err error
-		if reply.Body, err = serve(ctx, p.other.replica, f.Body); err != nil {
-			reply.Err = wire.AsError(err)
-		} else {
-			reply.Err = nil
+// run gives a frame to its handler. Like net/http it keeps a panic from ending the process.
+func (p *peer) run(ctx context.Context, f *frame) (_ []byte, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			slog.Error("panic on a message from another replica", "name", f.Name, "cause", cause, "stack", string(debug.Stack()))
+			err = ErrLost
 		}
+	}()
+	if handle := p.cluster.handlers[f.Name]; handle != nil {
+		return handle(ctx, p.other.replica, f.Body)
+	}
+	return nil, errUnknownService
+}
+
+func (p *peer) serve(ctx context.Context, f *frame) {
+	body, err := p.run(ctx, f)
+	reply := &frame{Kind: frameReply, ID: f.ID, Body: body}
+	if err != nil {
+		reply.Err = wire.AsError(err)
 	}
 	p.send(reply)
 	p.calls.Lock()

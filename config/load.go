@@ -19,6 +19,8 @@ type Options struct {
 	// SkipServers leaves Servers and LLM empty, for a command that starts none and so
 	// should not need their credentials.
 	SkipServers bool
+	// SkipStores does so for RedisURL and DatabaseURL.
+	SkipStores bool
 }
 
 // loader holds the state of one Load.
@@ -89,6 +91,7 @@ func (l *loader) ownFile(path string) {
 		switch {
 		case e.key == "mcpServers":
 			d.servers(e)
+		case l.SkipStores && (e.key == "redisUrl" || e.key == "databaseUrl"):
 		case e.key != "llm" || !l.SkipServers:
 			settings = append(settings, e)
 		}

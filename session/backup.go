@@ -29,16 +29,31 @@ type backup struct {
 // entry is a part of a stream in its log, and a stored format. The one at position 0 has
 // only Owed. Each other stands at the offset that follows it, and the last one further.
 type entry struct {
-	Owed   []wire.Value `cbor:",omitzero"` // the ids of the requests that the stream answers
-	From   int          `cbor:",omitzero"`
-	Events [][]byte     `cbor:",omitzero"`
-	Last   bool         `cbor:",omitzero"`
+	Owed   []Owed   `cbor:",omitzero"`
+	From   int      `cbor:",omitzero"`
+	Events [][]byte `cbor:",omitzero"`
+	Last   bool     `cbor:",omitzero"`
+}
+
+// Owed is a request that a stream answers.
+type Owed struct {
+	ID     wire.Value
+	Method string
+}
+
+// unanswered returns the response to a request whose replica has died.
+func (o Owed) unanswered() []byte {
+	if o.Method == wire.CallTool {
+		return wire.Response(o.ID, wire.ToolError(cluster.ErrLost.Message), nil).Line()
+	}
+	return wire.Response(o.ID, wire.Result{}, cluster.ErrLost).Line()
 }
 
 // copied says how much of a stream its log has.
 type copied struct {
 	begun, whole bool
 	first, end   int
+	doubtful     bool // a write has failed, and may have left more
 }
 
 func newBackup(c *cluster.Cluster) *backup {
@@ -110,41 +125,45 @@ func (b *backup) write() error {
 		defer late.Done()
 		giveUp()
 	})
-	err := b.logs.Write(changes)
+	failed, err := b.logs.Write(changes)
 	if !timer.Stop() {
 		late.Wait()
 	}
-	if err != nil {
-		giveUp()
-		b.note(streams...)
-		return err
-	}
 	for i, s := range streams {
 		s.mu.Lock()
-		s.copied = reached[i]
+		if !failed[s.log] {
+			s.copied = reached[i]
+		} else if s.copied.doubtful = true; s.store != nil { // or else its log expires
+			s.changed()
+		}
 		s.reader.signal()
 		s.mu.Unlock()
 	}
-	b.failing.Store(false)
-	return nil
+	if b.failing.Store(err != nil); err != nil {
+		giveUp()
+	}
+	return err
 }
 
 // changes appends what makes the stream's log the same as the stream.
 func (s *Stream) changes(all []cluster.Change[entry]) ([]cluster.Change[entry], copied) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, change := copied{true, !s.closed.IsZero(), s.first, s.end()}, cluster.Change[entry]{Name: s.log}
+	now, change := copied{begun: true, whole: !s.closed.IsZero(), first: s.first, end: s.end()}, cluster.Change[entry]{Name: s.log}
 	if s.store == nil || now.whole && len(s.events) == 0 && s.first > 0 {
 		change.Delete = true
 		return append(all, change), now
 	}
 	if !s.copied.begun {
-		all = append(all, cluster.Change[entry]{Name: s.log, Entry: &entry{Owed: s.owed}})
+		all = append(all, cluster.Change[entry]{Name: s.log, Delete: s.copied.doubtful, Entry: &entry{Owed: s.owed}})
+	} else if s.copied.doubtful && !s.copied.whole {
+		change.DropFrom = s.copied.end + 1
 	}
 	if now.first > s.copied.first {
 		change.DropTo = now.first + 1
 	}
-	if from := max(s.copied.end, s.first); from < now.end || now.whole && !s.copied.whole {
+	// With no event left, an empty entry shows that there were some.
+	if from := max(s.copied.end, s.first); from < now.end || now.whole && !s.copied.whole || change.DropTo > now.end {
 		change.Position, change.Entry = now.end, &entry{From: from, Events: s.data(nil, from, now.end), Last: now.whole}
 		if now.whole {
 			change.Position++
@@ -169,10 +188,13 @@ func (b *backup) restore(name, id string, offset int) (*Reader, error) {
 		next := offset + len(events)
 		switch e, _, err = b.logs.Read(name, next+1); {
 		case errors.Is(err, cluster.ErrNoEntry):
-			for _, id := range head.Owed {
-				events = append(events, wire.Response(id, wire.Result{}, cluster.ErrLost).Line())
+			e = entry{From: next, Last: true}
+			for _, request := range head.Owed {
+				e.Events = append(e.Events, request.unanswered())
 			}
-			e.Last, err = true, nil
+			// The client may resume once more, and must not get them again.
+			events = append(events, e.Events...)
+			_, err = b.logs.Write([]cluster.Change[entry]{{Name: name, Position: next + len(e.Events) + 1, Entry: &e}})
 		case err == nil && (next < e.From || next > e.From+len(e.Events)):
 			err = ErrGone
 		case err == nil:

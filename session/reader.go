@@ -58,6 +58,12 @@ func (r *Reader) Next(batch [][]byte) (_ [][]byte, last bool, err error) {
 	return s.data(batch, r.offset, s.end()), !s.closed.IsZero(), nil
 }
 
+// Finished reports whether the stream has ended, with nothing left to read.
+func (r *Reader) Finished() bool {
+	batch, last, _ := r.Next(nil)
+	return last && len(batch) == 0
+}
+
 // AppendID appends the id of the nth event that Next returned, counting from 1, or
 // with 0 of the place before them. It appends nothing if the stream cannot be resumed.
 func (r *Reader) AppendID(b []byte, n int) []byte {

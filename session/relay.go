@@ -59,7 +59,7 @@ func NewRelay[In any](c *cluster.Cluster, name string, open func(In) (_ *Reader,
 }
 
 func (r *Relay[In]) send(ctx context.Context, to cluster.Replica, mirror uint64, reader *Reader) (err error) {
-	for p := (piece{Mirror: mirror, Stream: reader.stream.id}); ; {
+	for p := (piece{Mirror: mirror, Stream: reader.stream.id, Last: reader.Finished()}); ; {
 		p.Offset = reader.offset
 		if _, err := r.push.Call(ctx, to, p); err != nil {
 			return err
@@ -94,8 +94,8 @@ func (r *Relay[In]) take(ctx context.Context, _ cluster.Replica, p piece) (struc
 	if m == nil {
 		return struct{}{}, ErrReplaced
 	}
-	m.once.Do(func() { m.opened <- m.stream.mirror(p.Stream, p.Offset) })
 	m.stream.add(p.Events, p.Last)
+	m.once.Do(func() { m.opened <- m.stream.mirror(p.Stream, p.Offset) })
 	return struct{}{}, m.stream.awaitSent(ctx)
 }
 

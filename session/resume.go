@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
-	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // keptStreams is how many of a session's streams are kept after they were sent whole.
@@ -28,13 +27,13 @@ func IsOwn(eventID string) bool { return strings.HasPrefix(eventID, ownStream) }
 // NewOwnStream returns a stream for what the session hears outside its calls. It ends with this replica.
 func (s *Session) NewOwnStream(roles []string) *Stream { return s.newStream(ownStream, roles, nil) }
 
-// NewCallStream returns the stream that answers the requests with these ids.
-func (s *Session) NewCallStream(roles []string, requests []wire.Value) *Stream {
+// NewCallStream returns the stream that answers these requests.
+func (s *Session) NewCallStream(roles []string, requests []Owed) *Stream {
 	return s.newStream(callStream, roles, requests)
 }
 
 // newStream returns a stream that a caller with these roles can resume.
-func (s *Session) newStream(kind string, roles []string, requests []wire.Value) *Stream {
+func (s *Session) newStream(kind string, roles []string, requests []Owed) *Stream {
 	stream := NewStream(s.store.limits)
 	stream.id, stream.roles = kind+rand.Text()[:randomLength]+string(s.store.cluster.Self()), roles
 	s.mu.Lock()
@@ -44,8 +43,8 @@ func (s *Session) newStream(kind string, roles []string, requests []wire.Value) 
 	}
 	if stream.store = s.store; kind == callStream && s.store.backup != nil {
 		stream.backup, stream.log = s.store.backup, logName(s.Owner, roles, stream.id)
-		for _, id := range requests {
-			stream.owed = append(stream.owed, slices.Clone(id)) // and not the request's whole body
+		for _, r := range requests {
+			stream.owed = append(stream.owed, Owed{slices.Clone(r.ID), r.Method}) // and not the request's whole body
 		}
 		stream.changed()
 	}

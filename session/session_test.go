@@ -212,7 +212,11 @@ func TestWhatAReplicaLeavesOfItsStreams(t *testing.T) {
 	for large.Close([]byte("result")); here.buffered.Load() > 1<<20; {
 		time.Sleep(10 * time.Millisecond)
 	}
-	finished, cut := s.NewCallStream(nil, []wire.Value{wire.Int(1)}), s.NewCallStream(nil, []wire.Value{wire.Int(2), wire.Quote("b")})
+	owed := []Owed{{wire.Int(2), wire.CallTool}, {wire.Quote("b"), wire.Ping}}
+	shed := s.NewCallStream(nil, owed)
+	shed.Append([]byte("step"))
+	shed.shed(true)
+	finished, cut := s.NewCallStream(nil, owed), s.NewCallStream(nil, owed)
 	finished.Append([]byte("step"))
 	finished.Close([]byte("result"))
 	cut.Append([]byte("step"))
@@ -222,17 +226,19 @@ func TestWhatAReplicaLeavesOfItsStreams(t *testing.T) {
 	if n := must(strconv.Atoi(must(redis.Do("EVAL", size, 0)))); n > 2<<20 {
 		t.Errorf("Redis holds %d bytes of streams", n)
 	}
-	unknown := func(id wire.Value) string { return string(wire.Response(id, wire.Result{}, cluster.ErrLost).Line()) }
 	s = must(there.Get(s.Owner))
 	for id, want := range map[string][]string{
 		finished.id + "-0": {"step", "result"}, finished.id + "-1": {"result"}, finished.id + "-2": nil,
-		cut.id + "-0": {"step", unknown(wire.Int(2)), unknown(wire.Quote("b"))},
+		cut.id + "-0": {"step", string(owed[0].unanswered()), string(owed[1].unanswered())},
 	} {
 		if got, err := drain(must(s.Resume(t.Context(), id, nil))); !slices.Equal(got, want) || err != nil {
 			t.Errorf("after %s come %q, %v", id, got, err)
 		}
 	}
-	for id, roles := range map[string][]string{large.id + "-0": nil, finished.id + "-0": {"other"}} {
+	if !must(s.Resume(t.Context(), cut.id+"-3", nil)).Finished() {
+		t.Error("an unknown outcome is sent again")
+	}
+	for id, roles := range map[string][]string{large.id + "-0": nil, shed.id + "-0": nil, finished.id + "-0": {"other"}} {
 		if _, err := s.Resume(t.Context(), id, roles); !errors.Is(err, ErrGone) {
 			t.Errorf("resuming after %s gives %v", id, err)
 		}

@@ -35,7 +35,7 @@ type Stream struct {
 
 	backup *backup // nil unless it is kept in Redis too
 	log    string
-	owed   []wire.Value
+	owed   []Owed
 	// written is nil unless the stream mirrors another replica's.
 	written wire.Signal
 
@@ -125,7 +125,9 @@ func (s *Stream) changed() {
 }
 
 // heldBack reports whether events wait until they are in Redis.
-func (s *Stream) heldBack() bool { return s.backup != nil && !s.backup.failing.Load() }
+func (s *Stream) heldBack() bool {
+	return s.backup != nil && s.store != nil && !s.backup.failing.Load()
+}
 
 func (s *Stream) wakeReader() {
 	s.mu.Lock()
@@ -241,5 +243,6 @@ func (s *Stream) forget() {
 		s.store.account(-s.size)
 		s.store = nil
 		s.changed()
+		s.reader.signal()
 	}
 }

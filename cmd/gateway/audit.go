@@ -72,63 +72,6 @@ func withAuditLog(ctx context.Context, s *source, use func(store *audit.Store, s
 	return errors.Join(use(store, secret), behind)
 }
 
-func shipCommand(s *source) *cobra.Command {
-	var force bool
-	cmd := &cobra.Command{
-		Use:   "ship DIR",
-		Short: "Move what a dead replica left in its data folder to the database",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			s.SkipServers = true
-			c, err := s.load()
-			if err != nil {
-				return err
-			}
-			return ship(cmd.Context(), cmd.OutOrStdout(), c, args[0], force)
-		},
-	}
-	cmd.Flags().BoolVar(&force, "force", false, "ship journals that were written for another database too")
-	return cmd
-}
-
-func ship(ctx context.Context, out io.Writer, c *config.Config, dir string, force bool) (err error) {
-	if c.DataDir, err = audit.DataDirOf(dir); err != nil {
-		return err
-	}
-	secret, err := readSecret(c)
-	journals, unread := audit.Unshipped(c.DataDir)
-	if err = errors.Join(err, unread); err != nil {
-		return err
-	}
-	db, err := database.Open(c.DatabaseURL, c.DataDir)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	store := audit.NewStore(db)
-	if exists, err := db.Exists(ctx); err != nil {
-		return err
-	} else if !exists && db.Local() && !force {
-		return fmt.Errorf("the config has no databaseUrl, and %s has no database of its own", c.DataDir)
-	} else if _, err := db.Prepare(ctx); err != nil {
-		return err
-	}
-	for _, j := range journals {
-		if err = j.CheckKey(secret); err == nil && force {
-			err = store.Claim(j)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if err := store.CatchUp(ctx, c.DataDir, secret); err != nil {
-		return err
-	}
-	running, err := audit.Unshipped(c.DataDir)
-	fmt.Fprintf(out, "all of %s is in %s (journals closed: %d, still being written: %d)\n", c.DataDir, db.Place, max(len(journals)-len(running), 0), len(running))
-	return err
-}
-
 func exportCommand(s *source) *cobra.Command {
 	var filter audit.Filter
 	var limit uint

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 )
@@ -52,25 +51,25 @@ func checkCommand(s *source) *cobra.Command {
 
 // checkStores connects to Redis and PostgreSQL, changes nothing, and returns how many fail.
 func checkStores(ctx context.Context, out io.Writer, c *config.Config) (faults int) {
-	report := func(name string, err error) {
+	report := func(configured bool, err error, fine string) {
 		if err != nil {
 			faults++
 			fmt.Fprintln(out, "error:", err)
-		} else {
-			fmt.Fprintln(out, "note:", name, "can be reached")
+		} else if configured {
+			fmt.Fprintln(out, "note:", fine)
 		}
 	}
-	if c.RedisURL != "" {
-		replicas, err := cluster.New(cluster.Options{RedisURL: c.RedisURL})
-		if err == nil {
-			err = replicas.Probe()
-			replicas.Close()
-		}
-		report("Redis", err)
+	if c.RedisURL == "" && c.DatabaseURL == "" {
+		return 0
 	}
-	if c.DatabaseURL != "" {
-		_, err := unclosedJournals(ctx, c)
-		report("PostgreSQL", err)
+	s, err := openStores(c)
+	if report(false, err, ""); err != nil {
+		return faults
 	}
+	defer s.close()
+	dbErr, redisErr, differs := s.probe(ctx)
+	report(c.RedisURL != "", redisErr, "Redis can be reached")
+	report(c.DatabaseURL != "", dbErr, "PostgreSQL can be reached")
+	report(false, differs, "")
 	return faults
 }

@@ -107,6 +107,9 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 	d.gateway.Join()
 	defer d.keepPosted(ctx)()
 	printWelcome(out, s, c, cmp.Or(c.PublicURL, localURL(c, d.listener))+"/mcp")
+	if c.PublicURL != "" {
+		slog.Info("listening", "address", d.listener.Addr(), "replica", d.name)
+	}
 	failed := d.listen(ctx)
 	defer d.cancelRequests(gateway.ErrStopping)
 
@@ -115,7 +118,7 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 		case err := <-failed:
 			return err
 		case err := <-d.replicas.Refused():
-			return err
+			return explainSecret(c, err)
 		case <-started:
 			started = nil
 			printReport(out, c, d.gateway.Report())
@@ -147,7 +150,7 @@ func (d *daemon) join(ctx context.Context, db *database.DB) error {
 	if err = d.replicas.Join(); err != nil {
 		d.replicas.Close()
 	}
-	return err
+	return explainSecret(d.config, err)
 }
 
 func (d *daemon) listen(ctx context.Context) <-chan error {

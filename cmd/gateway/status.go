@@ -16,10 +16,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
-	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/status"
-	"github.com/mcpgateway/mcp-gateway/internal/database"
 )
 
 // overview is what gateway status prints.
@@ -54,23 +52,25 @@ func statusCommand(s *source) *cobra.Command {
 
 // survey returns all that can be found out, beside what could not.
 func survey(ctx context.Context, c *config.Config) (o overview, _ error) {
-	secret, err := readSecret(c)
-	if err != nil && c.RedisURL != "" {
-		return o, err
-	}
-	replicas, err := cluster.New(cluster.Options{RedisURL: c.RedisURL, Secret: secret})
+	s, err := openStores(c)
 	if err != nil {
 		return o, err
 	}
-	defer replicas.Close()
-	board := status.NewBoard(replicas, c.DataDir)
+	defer s.close()
+	board := status.NewBoard(s.replicas, c.DataDir)
+	dbErr, redisErr, differs := s.probe(ctx)
 	// The database is read first, so that a replica which starts meanwhile is not taken for dead.
-	unclosed, dbErr := unclosedJournals(ctx, c)
+	var unclosed []audit.Unclosed
+	if dbErr == nil {
+		unclosed, dbErr = audit.NewStore(s.db).Unclosed(ctx)
+	}
 	o.Replicas = board.Local(func(r status.Replica) bool { return audit.Running(c.DataDir, r.Journal) })
-	if replicas.Shared() {
-		if err := replicas.Probe(); err != nil {
-			return o, fmt.Errorf("only the replicas in %s are shown: %w", c.DataDir, err)
-		}
+	switch {
+	case redisErr != nil:
+		return o, fmt.Errorf("%w; without it only replicas that use %s can be seen", redisErr, c.DataDir)
+	case differs != nil:
+		return o, differs
+	case s.replicas.Shared():
 		o.Replicas, err = board.Shared()
 	}
 	if err == nil {
@@ -82,20 +82,6 @@ func survey(ctx context.Context, c *config.Config) (o overview, _ error) {
 		err = errors.New("no gateway is running with this config")
 	}
 	return o, errors.Join(err, dbErr)
-}
-
-func unclosedJournals(ctx context.Context, c *config.Config) ([]audit.Unclosed, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTime)
-	defer cancel()
-	db, err := database.Open(c.DatabaseURL, c.DataDir)
-	if err != nil {
-		return nil, err
-	}
-	defer db.Close()
-	if exists, err := db.Exists(ctx); !exists {
-		return nil, err
-	}
-	return audit.NewStore(db).Unclosed(ctx)
 }
 
 func (o *overview) print(out io.Writer) {
@@ -133,7 +119,7 @@ func (o *overview) print(out io.Writer) {
 		notes = append(notes, "the replicas have different configs")
 	}
 	for _, j := range o.LeftBehind {
-		notes = append(notes, fmt.Sprintf("replica %s left the journal %s behind: start it again, or give its data folder to gateway audit ship", j.Replica, j.Journal))
+		notes = append(notes, fmt.Sprintf("replica %s left the journal %s open, and is not among those above: if it has died, start it again or give its data folder to gateway audit ship", j.Replica, j.Journal))
 	}
 	if notes != nil {
 		fmt.Fprintf(out, "\nwarning: %s\n", strings.Join(notes, "\nwarning: "))

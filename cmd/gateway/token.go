@@ -27,7 +27,7 @@ func tokenCommand(s *source) *cobra.Command {
 			if strings.TrimSpace(who.Subject) == "" || !utf8.ValidString(who.Subject) || strings.ContainsFunc(who.Subject, unicode.IsControl) {
 				return errors.New("--subject must name the user, in printable text")
 			}
-			s.SkipServers = true
+			s.SkipServers, s.SkipStores = true, true
 			c, secret, err := s.loadWithSecret()
 			if err != nil {
 				return err

@@ -4,7 +4,6 @@ package status
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -101,8 +100,6 @@ func (b *Board) Shared() (all []Replica, _ error) {
 		}
 		if m.Suspect() {
 			row.Value.State = Silent
-		} else if m.Foreign {
-			failed = fmt.Errorf("the replica %s has another secret than this config, so its report cannot be read", m.Name)
 		}
 		all, err = append(all, row.Value), errors.Join(err, failed)
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/session"
 )
 
 const (
@@ -37,15 +38,15 @@ func (in *inbound) postBatch(body []byte) *refusal {
 	}
 
 	parsed, messages, responses := make([]inbound, len(entries)), make([]*wire.Message, len(entries)), make([]*wire.Message, len(entries))
-	var requests []wire.Value
+	var requests []session.Owed
 	for i, text := range entries {
 		parsed[i] = *in
 		switch m, err := parsed[i].parse(text); {
 		case err != nil:
 			responses[i] = wire.Response(parsed[i].responseID(), wire.Result{}, in.server.gateway.Record(&parsed[i].req, err))
-			requests = append(requests, responses[i].ID)
+			requests = append(requests, session.Owed{ID: responses[i].ID})
 		case m.ID != nil && !m.IsResponse():
-			requests = append(requests, m.ID)
+			requests = append(requests, session.Owed{ID: m.ID, Method: m.Method})
 			fallthrough
 		default:
 			messages[i] = m

@@ -132,6 +132,12 @@ func (in *inbound) get() *refusal {
 	}
 	in.req.Method = http.MethodGet
 	_ = in.server.gateway.Record(&in.req, nil)
+	if reader.Finished() {
+		// The TypeScript SDK resumes after an error too, and would take an empty stream for a broken one.
+		reader.Close()
+		in.w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
 	// A call's stream has an end, and a drain waits for it.
 	pump(in.r.Context(), in.w, reader, false)
 	return nil

@@ -22,8 +22,8 @@ func (in *inbound) postLegacy(m *wire.Message) *refusal {
 	}
 	s, refused := in.session()
 	if refused != nil {
-		// Clients do not send these again, and a running call depends on them.
-		if refused.status == http.StatusServiceUnavailable {
+		// Clients do not send these again, and a running call depends on them. They wait in memory.
+		if refused.status == http.StatusServiceUnavailable && len(m.Bytes()) <= 64<<10 {
 			in.passOn(m)
 		}
 		return refused
@@ -33,7 +33,7 @@ func (in *inbound) postLegacy(m *wire.Message) *refusal {
 		in.w.WriteHeader(http.StatusAccepted)
 		return nil
 	}
-	peer := in.newLegacyPeer(s, m.ID)
+	peer := in.newLegacyPeer(s, session.Owed{ID: m.ID, Method: m.Method})
 	peer.finish(http.StatusOK, in.request(s, m, peer))
 	return nil
 }

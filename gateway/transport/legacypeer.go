@@ -20,7 +20,7 @@ type legacyPeer struct {
 	forTask bool
 }
 
-func (in *inbound) newLegacyPeer(s *session.Session, requests ...wire.Value) *legacyPeer {
+func (in *inbound) newLegacyPeer(s *session.Session, requests ...session.Owed) *legacyPeer {
 	p := &legacyPeer{server: in.server, session: s, roles: in.req.Caller.Roles, forTask: in.req.TakesTasks()}
 	p.init(in, legacyPatience, func() *session.Stream { return s.NewCallStream(p.roles, requests) })
 	return p

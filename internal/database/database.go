@@ -82,6 +82,15 @@ func (db *DB) Exists(ctx context.Context) (bool, error) {
 	return exists, db.Explain(err)
 }
 
+// Identify is Prepare for a caller that must change nothing. A database that was never prepared is "new".
+func (db *DB) Identify(ctx context.Context) (string, error) {
+	if exists, err := db.Exists(ctx); !exists {
+		return "new", err
+	}
+	id, err := db.dialect.id(ctx, db.DB)
+	return id, db.Explain(err)
+}
+
 // Prepare creates or migrates the schema if it must, and returns what tells this
 // database from others. It is cheap to call again.
 func (db *DB) Prepare(ctx context.Context) (id string, err error) {

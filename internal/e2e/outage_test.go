@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -131,13 +132,32 @@ func TestAReplicaThatDiffersRefusesToStart(t *testing.T) {
 		`unknown option "pool"`:                          {fleetSecret, f.redis.URL + "?pool=1", f.postgres.URL},
 		"sslmode is invalid":                             {fleetSecret, f.redis.URL, f.postgres.URL + "?sslmode=maybe"},
 	} {
-		_, stderr, code := configure(t, "secret: %s\nredisUrl: %q\ndatabaseUrl: %q", with[0], with[1], with[2]).run("serve", "--listen", "127.0.0.1:0")
-		equal(t, "the exit code", code, 1)
-		contains(t, stderr, problem)
-		lacks(t, stderr, backing.Password, "wrong-password")
+		d := configure(t, "listen: 127.0.0.1:0\nsecret: %s\nredisUrl: %q\ndatabaseUrl: %q", with[0], with[1], with[2])
+		for _, command := range []string{"check", "serve"} {
+			stdout, stderr, code := d.run(command)
+			equal(t, "the exit code", code, 1)
+			contains(t, stdout+stderr, problem)
+			lacks(t, stdout+stderr, backing.Password, "wrong-password")
+		}
 	}
 	equal(t, "the replicas", len(f.status()), 3)
 	contains(t, f.mustRun("check"), "Redis can be reached", "PostgreSQL can be reached")
+
+	copied := t.TempDir()
+	equal(t, "copying a folder", os.CopyFS(filepath.Join(copied, "journal"), os.DirFS(filepath.Join(f.replicas[0].dir, "data", "journal"))), nil)
+	_, stderr, _ := f.run("audit", "ship", copied)
+	contains(t, stderr, "one is running")
+
+	f.redis.Stop()
+	late := configure(t, "redisUrl: %q\ndatabaseUrl: %q", f.redis.URL, f.postgres.URL).launch()
+	late.awaitOutput("waits for Redis")
+	late.signal(syscall.SIGSTOP) // until the others are back
+	f.redis.Start()
+	eventually(t, "the others to be back", func() bool { return len(f.status()) == 3 && f.status()[0].State == "ready" })
+	late.signal(syscall.SIGCONT)
+	<-late.exited
+	contains(t, late.output.String(), "secret differs", "has no secret key")
+	contains(t, f.mustRun("audit", "verify"), "intact")
 }
 
 func TestStatus(t *testing.T) {

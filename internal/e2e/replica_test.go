@@ -122,7 +122,7 @@ func TestTheOthersTakeOverFromAKilledReplica(t *testing.T) {
 	victim.kill()
 
 	equal(t, "the session before anyone has noticed", c.at(third).call("a__mine", "{}").report().Session, before.Session)
-	equal(t, "the rest of a cut call", len(c.at(third).resume(first).rest().fails(http.StatusOK, -32603, "outcome unknown").before), 2)
+	equal(t, "the rest of a cut call", len(c.at(third).resume(first).rest().toolError("outcome unknown").before), 2)
 	contains(t, c.at(second).resume(done.before[0]).rest().ok(), `"text":"done"`)
 	forwarded.rest().toolError("outcome unknown")
 	asked.request("tools/call", toolParams("a__run", oneQuestion)+parked.retry(always(accept))).toolError("lost", "outcome unknown")

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
@@ -28,6 +29,7 @@ func TestADroppedStreamLosesNothing(t *testing.T) {
 		}
 		lacks(t, fmt.Sprint(s.rest().report().Events), "cancelled")
 		equal(t, "the events of a replay from the start", len(c.resume(primer).rest().before), 40)
+		equal(t, "the status after the last event", c.resume(event{eventID: strings.TrimSuffix(primer.eventID, "0") + "41"}).status, http.StatusNoContent)
 		d.connect(legacy, "u").resume(primer).rest().fails(http.StatusGone, -32600, "cannot be resumed")
 		c.resume(event{eventID: primer.eventID + "99"}).rest().fails(http.StatusGone, -32600)
 		equal(t, "the outcomes", d.outcomes("--method", "tools/call"), []string{"ok"})
