@@ -81,7 +81,7 @@ func run(binary string, only *regexp.Regexp, rounds int, length time.Duration) e
 		}
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB\tREDIS COMMANDS")
+	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB\tFLOORS OF ONE PROXY\tREDIS COMMANDS")
 	for i, w := range workloads {
 		if only.MatchString(w.name) {
 			fmt.Fprintln(os.Stderr, "measuring:", w.name)
@@ -119,7 +119,10 @@ func (w workload) compare(binary, dir string, rounds int, length time.Duration) 
 		return "", err
 	}
 	// The floor cannot translate, so it carries the client's own generation.
-	sides := []target{{processes: processes{s.floor}, tool: "echo"}, {processes: s.gateways, tool: "up__echo", token: token}}
+	sides := []target{{processes: s.floors, tool: "echo"}, {processes: s.gateways, tool: "up__echo", token: token}}
+	if w.replicas {
+		sides = append(sides, target{processes: s.floors[:1], tool: "echo"})
+	}
 	costs, commands := make([][]float64, len(sides)), make([][]float64, len(sides))
 	for range rounds {
 		for i, side := range sides {
@@ -131,7 +134,11 @@ func (w workload) compare(binary, dir string, rounds int, length time.Duration) 
 		}
 	}
 	floor, gateway := median(costs[0]), median(costs[1])
-	return fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%d\t%.3f", w.name, floor, gateway, gateway/floor, s.gateways.mib("VmHWM"), median(commands[1])), nil
+	row := fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%d\t", w.name, floor, gateway, gateway/floor, s.gateways.mib("VmHWM"))
+	if !w.replicas {
+		return row + "-\t-", nil
+	}
+	return row + fmt.Sprintf("%.2f\t%.3f", gateway/median(costs[2]), median(commands[1])), nil
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -21,7 +21,7 @@ import (
 
 // stage is the processes of one workload.
 type stage struct {
-	floor    *process
+	floors   processes // as many as gateways
 	gateways processes
 	redis    *backing.Redis // nil without replicas
 	binary   string
@@ -40,9 +40,6 @@ func newStage(ctx context.Context, binary, dir string, w workload) (s *stage, er
 	if err != nil {
 		return s, err
 	}
-	if s.floor, err = s.start(ctx, self, "floor", upstream.address); err != nil {
-		return s, err
-	}
 	remote := "url: http://" + upstream.address + "/mcp, "
 	entry := map[string]string{
 		"legacy": remote + "protocol: legacy",
@@ -58,9 +55,9 @@ func newStage(ctx context.Context, binary, dir string, w workload) (s *stage, er
 	}
 	err = errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(s.config, []byte(config), 0o600))
 	for i := 0; i < gateways && err == nil; i++ {
-		var gateway *process
-		gateway, err = s.start(ctx, binary, "serve", "-c", s.config, "--data-dir", filepath.Join(dir, strconv.Itoa(i)))
-		s.gateways = append(s.gateways, gateway)
+		floor, floorErr := s.start(ctx, self, "floor", upstream.address)
+		gateway, gatewayErr := s.start(ctx, binary, "serve", "-c", s.config, "--data-dir", filepath.Join(dir, strconv.Itoa(i)))
+		s.floors, s.gateways, err = append(s.floors, floor), append(s.gateways, gateway), errors.Join(floorErr, gatewayErr)
 	}
 	return s, err
 }
