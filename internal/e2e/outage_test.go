@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
@@ -183,4 +185,19 @@ func TestStatus(t *testing.T) {
 	alone.kill()
 	_, stderr, _ := alone.run("status")
 	contains(t, stderr, "no gateway is running")
+}
+
+func TestAQuestionOutlastsAShortOutage(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, "mcpServers: {a: {%s}}", child(puppet.Options{Era: modern}))
+	c := f.capable(legacy, "u", everyCapability)
+	c.at(f.replicas[0]).call("a__run", "{}").ok()
+	s := c.at(f.replicas[1]).startCall("1", "a__run", puppet.Script{Steps: 1, StepMs: 1500, Ask: oneQuestion.Ask})
+	s.expect(progress)
+	f.redis.Stop()
+	time.Sleep(2 * time.Second)
+	f.redis.Start()
+	asked := s.expect("elicitation/create")
+	c.at(f.replicas[2]).post(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":%s}`, asked.ID, accept)) // which may still get 503
+	contains(t, s.rest().report().Answers[0], accept)
 }

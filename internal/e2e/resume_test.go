@@ -1,8 +1,12 @@
 package e2e
 
 import (
+	"bufio"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -78,4 +82,23 @@ func TestAReplayIsWholeOrRefused(t *testing.T) {
 		return r.status == http.StatusGone
 	})
 	modest.resume(small.before[0]).rest().ok()
+}
+
+// nginx speaks HTTP/1.0 to its upstreams unless it is told otherwise.
+func TestTheGETStreamIsWellFormedInBothVersionsOfHTTP1(t *testing.T) {
+	each(t, []string{"HTTP/1.0", "HTTP/1.1"}, func(t *testing.T, version string) {
+		d := startOne(t, "")
+		c, host := d.connect(legacy, "u"), strings.TrimPrefix(d.url, "http://")
+		conn := must(net.Dial("tcp", host))
+		defer conn.Close()
+		fmt.Fprintf(conn, "GET /mcp %s\r\nHost: %s\r\nAuthorization: Bearer %s\r\nMcp-Session-Id: %s\r\n\r\n", version, host, c.token, c.session)
+		resp := must(http.ReadResponse(bufio.NewReader(conn), nil))
+		c.request("resources/subscribe", `"uri":"a+memo:x"`).ok()
+		c.call("a__run", puppet.Script{Touch: "memo:x"}).ok()
+		c.begin(http.MethodDelete, "").rest()
+		want := regexp.MustCompile(`^id: \w+-0\ndata: \n\nevent: message\nid: \w+-1\ndata: \{.*memo:x"\}\}\n\n$`)
+		if body, err := io.ReadAll(resp.Body); err != nil || !want.Match(body) {
+			t.Errorf("got %q, %v", body, err)
+		}
+	})
 }
