@@ -61,12 +61,13 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 			return wire.Result{}, err
 		}
 	}
+	replica := x.replica
 	if ticket != "" && state.Parked == "" {
-		x.replica = x.g.cluster.Self()
+		replica = x.g.cluster.Self()
 	}
 	sealed, err := x.g.states.Seal(roundState{
 		Call: x.callID(), Expires: time.Now().Add(x.g.config.Limits.AnswerTime).UnixMilli(),
-		Upstream: upstream, Parked: ticket, Replica: x.replica,
+		Upstream: upstream, Parked: ticket, Replica: replica,
 	}, x.binding())
 	return wire.NewResult(result.Fields.With("requestState", wire.Quote(sealed))...), err
 }
