@@ -74,39 +74,42 @@ func (s *Store) recover(ctx context.Context, dataDir, secret string, liveToo boo
 	journals, err := Unshipped(dataDir)
 	for _, j := range journals {
 		// If it has vanished, another process has finished it.
-		if failed := s.catchUp(ctx, j.id, j.Dir, secret, liveToo); failed != nil && !errors.Is(failed, fs.ErrNotExist) {
+		if failed := s.catchUp(ctx, j, secret, liveToo); failed != nil && !errors.Is(failed, fs.ErrNotExist) {
 			err = errors.Join(err, fmt.Errorf("shipping the journal %s: %w", j.Dir, failed))
 		}
 	}
 	return err
 }
 
-func (s *Store) catchUp(ctx context.Context, id JournalID, dir, secret string, liveToo bool) error {
-	lock := lockOf(dir)
+func (s *Store) catchUp(ctx context.Context, f Folder, secret string, liveToo bool) error {
+	lock := lockOf(f.Dir)
 	abandoned, err := lock.TryLock()
+	switch {
+	case err != nil:
+		return err
+	case abandoned:
+		return errors.Join(s.closeAbandoned(ctx, f, secret), unlock(lock))
+	case liveToo && s.checkDestination(f.Dir) == nil:
+		return (&shipper{store: s, id: f.id, dir: f.Dir}).ship(ctx)
+	}
+	return nil
+}
+
+// closeAbandoned retires a dead process's journal, whose lock the caller holds.
+func (s *Store) closeAbandoned(ctx context.Context, f Folder, secret string) error {
+	if numbers, err := segments(f.Dir); err != nil {
+		return err
+	} else if numbers == nil { // as a death while making or deleting it leaves it
+		return os.RemoveAll(f.Dir)
+	}
+	err := s.checkDestination(f.Dir)
+	if err == nil && !s.db.Local() {
+		err = f.CheckKey(secret) // as of a replica that was refused
+	}
 	if err != nil {
 		return err
 	}
-	shipper := &shipper{store: s, id: id, dir: dir, owner: abandoned}
-	if !abandoned {
-		if liveToo && s.checkDestination(dir) == nil {
-			return shipper.ship(ctx)
-		}
-		return nil
-	}
-	// A folder with no entries is what a death while making or deleting it leaves.
-	numbers, err := segments(dir)
-	if err == nil && numbers == nil {
-		err = os.RemoveAll(dir)
-	} else if err == nil {
-		if err = s.checkDestination(dir); err == nil && !s.db.Local() {
-			err = Folder{dir, id}.CheckKey(secret) // as of a replica that was refused
-		}
-		if err == nil {
-			err = shipper.retire(ctx, secret, stop{Recovered: true})
-		}
-	}
-	return errors.Join(err, unlock(lock))
+	return (&shipper{store: s, id: f.id, dir: f.Dir, owner: true}).retire(ctx, secret, stop{Recovered: true})
 }
 
 // retire ships a journal that nothing writes to any more, ends it and deletes it.

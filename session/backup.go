@@ -83,12 +83,10 @@ func (b *backup) close() {
 }
 
 // note has a stream's log brought up to date, and kept for another while.
-func (b *backup) note(streams ...*Stream) {
+func (b *backup) note(s *Stream) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, s := range streams {
-		b.dirty[s] = struct{}{}
-	}
+	b.dirty[s] = struct{}{}
 	b.wake.Raise()
 }
 
@@ -139,8 +137,10 @@ func (b *backup) write() error {
 		s.reader.signal()
 		s.mu.Unlock()
 	}
-	if b.failing.Store(err != nil); err != nil {
+	if err != nil {
 		giveUp()
+	} else {
+		b.failing.Store(false)
 	}
 	return err
 }

@@ -118,7 +118,7 @@ func (l *link) inherit() {
 // reportLoss fails a request that counts on the state of a child which went with its replica.
 func (l *link) reportLoss(req *wire.Request) error {
 	switch {
-	case l.tenancy == nil || !l.stateLost.Load():
+	case !l.stateLost.Load():
 		return nil
 	case req.AboutTask(): // which cannot be told for the caller's other requests
 	case !wire.Interactive(req.Method) || !l.stateLost.CompareAndSwap(true, false):

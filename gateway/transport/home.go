@@ -69,9 +69,11 @@ func (s *Server) atHome(ctx context.Context, of *session.Session, listening bool
 
 // say puts a message on the session's own stream, and reports whether it could. It waits only for a question.
 func (s *Server) say(to *session.Session, roles []string, m *wire.Message) bool {
-	switch home, message, question := to.Home(), (aside{to.Owner, roles, m.Line()}), m.ID != nil; {
-	case home == "":
+	home := to.Home()
+	if home == "" {
 		return false
+	}
+	switch message, question := (aside{to.Owner, roles, m.Line()}), m.ID != nil; {
 	case home == s.cluster.Self():
 		return s.sayHere(message, question)
 	case !question:
