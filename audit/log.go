@@ -32,13 +32,14 @@ type Options struct {
 
 // Log writes records. It is safe for concurrent use, and never waits for the database.
 type Log struct {
-	options Options
-	journal *journal
-	lock    *flock.Flock
-	shipper *shipper
-	upkeep  upkeep
-	flood   *flood
-	failing atomic.Bool
+	options  Options
+	settings atomic.Pointer[config.Audit] // in place of those in options
+	journal  *journal
+	lock     *flock.Flock
+	shipper  *shipper
+	upkeep   upkeep
+	flood    *flood
+	failing  atomic.Bool
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -55,11 +56,15 @@ func Open(store *Store, options Options) (*Log, error) {
 		options: options, journal: j, lock: lock, flood: newFlood(), stop: stop,
 		shipper: &shipper{store: store, id: id, dir: j.dir, owner: true, open: true},
 	}
+	l.Configure(options.Audit)
 	l.every(ctx, syncInterval, nil, "flushing the audit journal", func() error { return j.sync(j.last()) })
 	l.every(ctx, summaryInterval, nil, "recording refusals", l.summarize)
 	l.every(ctx, shipInterval, j.rolled, "shipping the audit journal", func() error { return l.ship(ctx) })
 	return l, nil
 }
+
+// Configure changes what records hold, and when they reach the disk.
+func (l *Log) Configure(settings config.Audit) { l.settings.Store(&settings) }
 
 // every runs job until ctx ends, at an interval and whenever sooner says so. It logs
 // when job starts and stops failing.
@@ -126,7 +131,7 @@ func (l *Log) Record(call Call, end End) (ID, error) {
 
 func (l *Log) write(c *content) (ID, error) {
 	seq, err := l.journal.append(c)
-	if err == nil && l.options.Sync == config.SyncAlways {
+	if err == nil && l.settings.Load().Sync == config.SyncAlways {
 		err = l.journal.sync(seq)
 	}
 	if failing := err != nil; l.failing.Load() != failing && l.failing.CompareAndSwap(!failing, failing) {
@@ -142,20 +147,27 @@ func (l *Log) write(c *content) (ID, error) {
 // The longest that text from a client or a server may be in a record.
 const maxLabel, maxText = 200, 2000
 
+// maxOwn is how much is kept of the arguments of the gateway's own events.
+const maxOwn = 256 << 10
+
 // safeCall returns a call as it may be stored: without secrets, and of bounded size.
 func (l *Log) safeCall(c Call) *Call {
 	c.Time, c.Replica = c.Time.UTC().Truncate(time.Microsecond), l.options.Replica
 	c.Method, c.Client = redact.Clip(c.Method, maxLabel), redact.Clip(c.Client, maxLabel)
 	c.Name = redact.Clip(c.Name, maxText)
-	if l.options.Payloads == config.NoPayloads {
+	settings := l.settings.Load()
+	size := int(settings.PayloadSize)
+	if c.Own {
+		size = max(size, maxOwn)
+	} else if settings.Payloads == config.NoPayloads {
 		c.Arguments = nil
 	}
-	c.Arguments, c.ArgumentsCut = redact.JSON(c.Arguments, int(l.options.PayloadSize))
+	c.Arguments, c.ArgumentsCut = redact.JSON(c.Arguments, size)
 	return &c
 }
 
 func (l *Log) safeEnd(e End) *End {
 	e.Reason = redact.Clip(e.Reason, maxText)
-	e.Result, e.ResultCut = redact.JSON(e.Result, int(l.options.PayloadSize))
+	e.Result, e.ResultCut = redact.JSON(e.Result, int(l.settings.Load().PayloadSize))
 	return &e
 }

@@ -35,6 +35,8 @@ type Call struct {
 	Replica      string     `json:"replica"`
 	// Rule is the decision that let the call through. A [Record] has it in its Reason.
 	Rule string `json:"rule,omitzero"`
+	// Own marks a change to the gateway itself, whose arguments say what changed and are always kept.
+	Own bool `json:"-"`
 }
 
 // End is how an exchange ended.

@@ -49,6 +49,7 @@ type Cluster struct {
 	cipher *seal.Cipher
 	names  seal.Key
 	store  store
+	meters localMeters
 	redis  *redisStore // the same store; nil in a cluster of one
 
 	ctx        context.Context

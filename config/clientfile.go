@@ -16,7 +16,6 @@ func (l *loader) clientFile(path string) {
 		return
 	}
 	own, _ := keysOf(reflect.TypeFor[Config]())
-	own = append(own, planned[reflect.TypeFor[Config]()]...)
 	var lists, switches []entry
 	for _, e := range entries {
 		switch {

@@ -17,24 +17,29 @@ import (
 // Config is a checked configuration, with its defaults filled in and its paths
 // made absolute. docs/configuration.md describes each key.
 type Config struct {
-	Listen         string             `yaml:"listen"`
-	PublicURL      string             `yaml:"publicUrl"` // empty: made from the listener's address
-	DataDir        string             `yaml:"dataDir"`
-	Secret         string             `yaml:"secret"`      // empty: kept in DataDir
-	RedisURL       string             `yaml:"redisUrl"`    // empty: memory
-	DatabaseURL    string             `yaml:"databaseUrl"` // empty: SQLite in DataDir
-	Replica        string             `yaml:"replica"`     // empty: made from the host's name
-	Shutdown       Shutdown           `yaml:"shutdown"`
-	AllowedOrigins []string           `yaml:"allowedOrigins"`
-	TrustedProxies []Network          `yaml:"trustedProxies"`
-	MaxNameLength  int                `yaml:"maxNameLength"`
-	Include        []string           `yaml:"include"`
-	Servers        map[string]*Server `yaml:"mcpServers"`
-	Auth           Auth               `yaml:"auth"`
-	Roles          map[string]Role    `yaml:"roles"`
-	Audit          Audit              `yaml:"audit"`
-	Limits         Limits             `yaml:"limits"`
-	LLM            LLM                `yaml:"llm"`
+	Listen         string                `yaml:"listen"`
+	PublicURL      string                `yaml:"publicUrl"` // empty: made from the listener's address
+	TLS            ListenerTLS           `yaml:"tls" json:"-"`
+	DataDir        string                `yaml:"dataDir"`
+	Secret         string                `yaml:"secret"`      // empty: kept in DataDir
+	RedisURL       string                `yaml:"redisUrl"`    // empty: memory
+	DatabaseURL    string                `yaml:"databaseUrl"` // empty: SQLite in DataDir
+	Replica        string                `yaml:"replica"`     // empty: made from the host's name
+	Shutdown       Shutdown              `yaml:"shutdown"`
+	AllowedOrigins []string              `yaml:"allowedOrigins"`
+	TrustedProxies []Network             `yaml:"trustedProxies"`
+	MaxNameLength  int                   `yaml:"maxNameLength"`
+	Include        []string              `yaml:"include"`
+	Servers        map[string]*Server    `yaml:"mcpServers"`
+	Auth           Auth                  `yaml:"auth"`
+	Roles          map[string]Role       `yaml:"roles"`
+	RateLimits     map[string]*RateLimit `yaml:"rateLimits"`
+	Approvals      Approvals             `yaml:"approvals"`
+	Profiles       map[string]*Profile   `yaml:"profiles"`
+	Cache          []CacheRule           `yaml:"cache"`
+	Audit          Audit                 `yaml:"audit"`
+	Limits         Limits                `yaml:"limits"`
+	LLM            LLM                   `yaml:"llm"`
 
 	Files    []string // the files that were read, the main one first
 	Disabled []string // the keys of the servers that are switched off
@@ -57,6 +62,7 @@ type Server struct {
 
 	URL       string            `yaml:"url"`
 	Headers   map[string]string `yaml:"headers"`
+	TLS       TLS               `yaml:"tls"`
 	Transport string            `yaml:"transport"`
 
 	Namespace    *string   `yaml:"namespace"` // never nil once loaded
@@ -67,6 +73,7 @@ type Server struct {
 	Concurrency  int       `yaml:"concurrency"`
 	Roots        bool      `yaml:"roots"`
 	LLM          bool      `yaml:"llm"`
+	Pin          bool      `yaml:"pin"`
 	Disabled     bool      `yaml:"disabled"`
 
 	Timeout         time.Duration `yaml:"timeout"`
@@ -110,32 +117,6 @@ const (
 )
 
 func (Isolation) choices() []string { return []string{"session", "user", "shared"} }
-
-// Auth says who is let in.
-type Auth struct {
-	LocalTokens    bool     `yaml:"localTokens"`
-	AnonymousRoles []string `yaml:"anonymousRoles"`
-}
-
-// AdminRole is built in, and is allowed everything.
-const AdminRole = "admin"
-
-// Role is a set of rules and the users that it applies to.
-type Role struct {
-	Members []string `yaml:"members"`
-	Allow   []Rule   `yaml:"allow"`
-	Deny    []Rule   `yaml:"deny"`
-}
-
-// Rule selects tools, prompts and resources by patterns, in which * stands for any text.
-type Rule struct {
-	Servers   []string `yaml:"servers"`
-	Tools     []string `yaml:"tools"`
-	Prompts   []string `yaml:"prompts"`
-	Resources []string `yaml:"resources"`
-	Except    []string `yaml:"except"`
-	ReadOnly  bool     `yaml:"readOnly"`
-}
 
 // Audit says what records hold and when they reach the disk.
 type Audit struct {
@@ -183,6 +164,7 @@ type Limits struct {
 	ParkedPerUser    int           `yaml:"parkedPerUser"`
 	AnswerTime       time.Duration `yaml:"answerTime"`
 	ReplayBuffer     Size          `yaml:"replayBuffer"`
+	CacheSize        Size          `yaml:"cacheSize"`
 }
 
 // LLM is a model behind an OpenAI-compatible endpoint, which answers the sampling
@@ -207,8 +189,10 @@ func Defaults() *Config {
 		// With the stopping of child processes it fits in the 30 s that Kubernetes allows by default.
 		Shutdown: Shutdown{Timeout: 20 * time.Second},
 		Auth:     Auth{LocalTokens: true},
-		Audit:    Audit{Payloads: Arguments, PayloadSize: 16 << 10, Sync: SyncPeriodic},
-		LLM:      LLM{MaxTokens: 1024, TokensPerHour: 200_000, Timeout: 2 * time.Minute},
+		// Many clients give up on a call after a minute.
+		Approvals: Approvals{Wait: 45 * time.Second, Expiry: time.Hour},
+		Audit:     Audit{Payloads: Arguments, PayloadSize: 16 << 10, Sync: SyncPeriodic},
+		LLM:       LLM{MaxTokens: 1024, TokensPerHour: 200_000, Timeout: 2 * time.Minute},
 		Limits: Limits{
 			MessageSize:      32 << 20,
 			MessageDepth:     256,
@@ -224,6 +208,7 @@ func Defaults() *Config {
 			ParkedPerUser:    100,
 			AnswerTime:       10 * time.Minute,
 			ReplayBuffer:     256 << 20,
+			CacheSize:        64 << 20,
 		},
 	}
 }
@@ -248,11 +233,4 @@ func (c *Config) Digest(secret string) string {
 	}
 	text, _ := json.Marshal(same) // it has no type that cannot be
 	return seal.Derive(secret, seal.ConfigDigest).Digest(text)[:12]
-}
-
-// RoleNames returns every role, the built-in one included, sorted.
-func (c *Config) RoleNames() []string {
-	names := append(slices.Collect(maps.Keys(c.Roles)), AdminRole)
-	slices.Sort(names)
-	return slices.Compact(names)
 }

@@ -69,16 +69,30 @@ func TestReferences(t *testing.T) {
 func TestFaultsNameTheirPlaceAndCause(t *testing.T) {
 	t.Setenv("PASSWORD", "hunter2")
 	for text, want := range map[string]string{
-		"roles:\n  r:\n    denny: []":                     `g.yaml:3: roles.r.denny: unknown key "denny": did you mean "deny"?`,
-		"roles: {r: {deny: [{servers: [a], tools: }]}}":   "has no value",
-		"roles: {r: {allow: [{tools: [a]}]}}":             "must name at least one server",
-		"roles: {r: {allow: [{servers: [a], when: x}]}}":  "not supported",
-		"roles: {admin: {deny: [{servers: [a]}]}}":        "built in",
-		"roles: {}\nroles: {}":                            "appears twice, first on line 1",
-		"roles: {r: {deny: [{servers: [a], tools: []}]}}": "covers nothing",
-		"mcpServers:\n  a:\n    args: [-y, @scope/name]":  "line 3 has a value that starts with @",
-		"mcpServers:\n  a:\n    env: {A: ${HOME}}":        "line 3 has ${...} inside brackets",
-		"mcpServers: {a: {url: 'http://h', type: http}}":  `own word for it is "transport"`,
+		"roles:\n  r:\n    denny: []":                                          `g.yaml:3: roles.r.denny: unknown key "denny": did you mean "deny"?`,
+		"roles: {r: {deny: [{servers: [a], tools: }]}}":                        "has no value",
+		"roles: {r: {allow: [{tools: [a]}]}}":                                  "must name at least one server",
+		"roles: {r: {allow: [{servers: [a], when: x}]}}":                       "roles.r.allow[0].when: at character 1: undeclared reference to 'x'",
+		"roles: {r: {deny: [{servers: [a], when: ' '}]}}":                      "is empty",
+		"roles: {r: {deny: [{servers: [a], when: name}]}}":                     "true or false",
+		"roles: {r: {deny: [{servers: [a], when: annotations.readonlyHint}]}}": "no annotation readonlyHint",
+		"roles: {r: {deny: [{servers: [a], when: \"name.matches('(')\"}]}}":    "invalid matches argument",
+		"roles: {r: {allow: [{servers: [a], prompts: [p], approval: user}]}}":  "for tools alone",
+		"auth: {issuers: [{issuer: 'https://a'}]}":                             "audience: must be",
+		"auth: {issuers: [{issuer: 'https://a', audience: x}, {issuer: 'https://b', audience: x}]}\nroles: {r: {members: ['group:g']}}": "as in a/group:g",
+		"roles: {r: {members: ['okta/group:g']}}":                                     "no such issuer",
+		"rateLimits: {a: {rate: 100}}":                                                "such as 100/minute",
+		"rateLimits: {a: {daily: 1, per: role}}":                                      "needs roles",
+		"cache: [{servers: [a], ttl: 1m}]":                                            "must name the tools or resources",
+		"profiles: {p: {servers: [a], overrides: {a: {x: {name: n}, y: {name: n}}}}}": "given to two tools",
+		"tls: {cert: key.txt, key: '${PASSWORD}'}":                                    "must be the path of a PEM file",
+		"mcpServers: {a: {url: 'https://h', tls: {ca: key.txt}}}":                     "holds no certificate",
+		"roles: {admin: {deny: [{servers: [a]}]}}":                                    "built in",
+		"roles: {}\nroles: {}":                                                        "appears twice, first on line 1",
+		"roles: {r: {deny: [{servers: [a], tools: []}]}}":                             "covers nothing",
+		"mcpServers:\n  a:\n    args: [-y, @scope/name]":                              "line 3 has a value that starts with @",
+		"mcpServers:\n  a:\n    env: {A: ${HOME}}":                                    "line 3 has ${...} inside brackets",
+		"mcpServers: {a: {url: 'http://h', type: http}}":                              `own word for it is "transport"`,
 		"secret: short":                                                       "at least 32 characters",
 		"limits: {sessions: '${PASSWORD}'}":                                   "whole number",
 		"mcpServers: {a: {command: x, timeout: 30}}":                          "a duration with its unit",
@@ -106,7 +120,7 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 		text, _ := os.ReadFile(page)
 		manual += string(text)
 	}
-	for _, section := range []any{Config{}, Server{}, Auth{}, Role{}, Rule{}, Audit{}, Limits{}, LLM{}} {
+	for _, section := range []any{Config{}, Server{}, Auth{}, Role{}, Rule{}, Audit{}, Limits{}, LLM{}, Issuer{}, TLS{}, RateLimit{}, Approvals{}, Webhook{}, CacheRule{}, Profile{}, Override{}} {
 		keys, _ := keysOf(reflect.TypeOf(section))
 		for _, key := range keys {
 			if !strings.Contains(manual, "`"+key+"`") && !strings.Contains(manual, " "+key+":") {

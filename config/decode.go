@@ -31,10 +31,8 @@ type decoder struct {
 // planned lists keys that have a meaning in this product but no code behind them
 // in this version. They are refused like any unknown key, in clearer words.
 var planned = map[reflect.Type][]string{
-	reflect.TypeFor[Config](): {"profiles"},
 	reflect.TypeFor[Server](): {"openapi", "database", "auth"},
-	reflect.TypeFor[Auth]():   {"issuers", "signIn"},
-	reflect.TypeFor[Rule]():   {"when"},
+	reflect.TypeFor[Auth]():   {"signIn"},
 }
 
 func (d *decoder) decode(node *yaml.Node, into reflect.Value, at place) {
@@ -54,6 +52,8 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, at place) {
 		if kind != reflect.Map && kind != reflect.Struct || isText {
 			d.problems.add(at, "has no value: give one, or remove the key")
 		}
+	case into.Type() == reflect.TypeFor[JSON]():
+		into.SetString(string(d.json(node, at, 0)))
 	case kind == reflect.Struct && !isText:
 		d.fields(node, into, at)
 	case kind == reflect.Map:
@@ -64,7 +64,9 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, at place) {
 			into.SetMapIndex(reflect.ValueOf(e.key), value)
 		}
 	case kind == reflect.Slice:
-		if node.Kind != yaml.SequenceNode {
+		if node.Kind == yaml.ScalarNode && into.Type() == reflect.TypeFor[Words]() {
+			node = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{node}}
+		} else if node.Kind != yaml.SequenceNode {
 			d.problems.add(at, "must be a list, such as [a, b]")
 			return
 		}
@@ -80,6 +82,8 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, at place) {
 		text, err := d.expand(node.Value, at.key)
 		if err != nil {
 			d.problems.add(at, "%v", err)
+		} else if strings.HasSuffix(at.key, "].when") && strings.TrimSpace(text) == "" {
+			d.problems.add(at, "is empty: give a condition, or remove the key")
 		} else if want := setScalar(into, text); want != nil {
 			d.problems.add(at, "must be %v, not %+q", want, node.Value) // not text, which may be a secret
 		}
@@ -126,7 +130,7 @@ func (d *decoder) fields(node *yaml.Node, into reflect.Value, at place) {
 	for _, e := range d.entries(node, at) {
 		switch i := slices.Index(keys, e.key); {
 		case i >= 0:
-			d.decode(e.value, into.Field(fields[i]), e.at)
+			d.decode(e.value, into.FieldByIndex(fields[i]), e.at)
 		case d.foreign:
 			// A slip of the pen in a key that matters is not left to mean nothing.
 			if best, distance := nearest(e.key, keys); distance <= 1 {
@@ -143,10 +147,10 @@ func (d *decoder) fields(node *yaml.Node, into reflect.Value, at place) {
 }
 
 // keysOf returns the keys of a struct type, and the index of each one's field.
-func keysOf(t reflect.Type) (keys []string, fields []int) {
-	for i := range t.NumField() {
-		if key := t.Field(i).Tag.Get("yaml"); key != "" {
-			keys, fields = append(keys, key), append(fields, i)
+func keysOf(t reflect.Type) (keys []string, fields [][]int) {
+	for _, field := range reflect.VisibleFields(t) {
+		if key := field.Tag.Get("yaml"); key != "" {
+			keys, fields = append(keys, key), append(fields, field.Index)
 		}
 	}
 	return keys, fields

@@ -27,7 +27,8 @@ var (
 
 // expander fills in the ${...} references of one file.
 type expander struct {
-	dir      string   // the file's folder
+	dir      string // the file's folder
+	readFile func(path string) ([]byte, error)
 	expanded []string // what variables and files gave, since any of it may be secret
 }
 
@@ -94,7 +95,7 @@ func (x *expander) lookup(ref, key string) (string, error) {
 }
 
 func (x *expander) file(path string) (string, error) {
-	data, err := readText(absolute(x.dir, path))
+	data, err := x.readFile(absolute(x.dir, path))
 	if err != nil {
 		return "", fmt.Errorf("${file:%s}: %w", path, err)
 	}

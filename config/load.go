@@ -16,17 +16,22 @@ import (
 type Options struct {
 	// Listen and DataDir, when set, replace the file's values.
 	Listen, DataDir string
-	// SkipServers leaves Servers and LLM empty, for a command that starts none and so
-	// should not need their credentials.
+	// SkipServers leaves Servers, LLM and Approvals empty and reads no certificate, for a
+	// command that serves nothing and so should not need those credentials.
 	SkipServers bool
-	// SkipStores does so for RedisURL and DatabaseURL.
-	SkipStores bool
+	// Outline, beside SkipServers, has Servers filled with how their items are named.
+	Outline bool
+	// SkipStores leaves RedisURL and DatabaseURL empty, and SkipSecret does so for Secret.
+	SkipStores, SkipSecret bool
+	// Sources, unless it is nil, gets each file that is read, even if the load fails.
+	Sources Sources
 }
 
 // loader holds the state of one Load.
 type loader struct {
 	Options
 	config   *Config
+	dir      string // of the main file
 	problems problems
 	places   map[string]place // where each key was last read
 	origins  map[string]place // where each server is defined
@@ -37,7 +42,7 @@ type loader struct {
 // lists every fault found.
 func Load(path string, options Options) (*Config, error) {
 	l := &loader{Options: options, config: Defaults(), places: map[string]place{}, origins: map[string]place{}}
-	l.config.Servers = map[string]*Server{}
+	l.config.Servers, l.dir = map[string]*Server{}, filepath.Dir(path)
 	if isClientFile(path) {
 		l.clientFile(path)
 	} else if path != "" {
@@ -56,6 +61,11 @@ func isClientFile(path string) bool {
 	return slices.Contains([]string{".json", ".jsonc"}, strings.ToLower(filepath.Ext(path)))
 }
 
+func (l *loader) read(path string) ([]byte, error) {
+	l.Sources.note(path)
+	return readText(path)
+}
+
 // open parses a file and returns its top-level entries.
 func (l *loader) open(path string) (*decoder, []entry) {
 	parse, format := parseYAML, "YAML"
@@ -64,7 +74,7 @@ func (l *loader) open(path string) (*decoder, []entry) {
 	}
 	at := place{file: path}
 	full, err := filepath.Abs(path)
-	text, readErr := readText(path)
+	text, readErr := l.read(path)
 	var root *yaml.Node
 	if err = errors.Join(err, readErr); err == nil {
 		root, err = parse(text)
@@ -74,7 +84,7 @@ func (l *loader) open(path string) (*decoder, []entry) {
 		return nil, nil
 	}
 	l.config.Files = append(l.config.Files, full)
-	d := &decoder{loader: l, expander: expander{dir: filepath.Dir(full)}, foreign: isClientFile(path)}
+	d := &decoder{loader: l, expander: expander{dir: filepath.Dir(full), readFile: l.read}, foreign: isClientFile(path)}
 	if slip := slipIn(format, text); slip != "" && root.Kind != yaml.MappingNode {
 		l.problems.add(at, "%s", slip)
 	}
@@ -91,15 +101,15 @@ func (l *loader) ownFile(path string) {
 		switch {
 		case e.key == "mcpServers":
 			d.servers(e)
-		case l.SkipStores && (e.key == "redisUrl" || e.key == "databaseUrl"):
-		case e.key != "llm" || !l.SkipServers:
+		case l.SkipStores && (e.key == "redisUrl" || e.key == "databaseUrl"), l.SkipSecret && e.key == "secret":
+		case e.key != "llm" && e.key != "approvals" || !l.SkipServers:
 			settings = append(settings, e)
 		}
 	}
 	d.fields(mapping(settings), reflect.ValueOf(l.config).Elem(), place{file: path})
 	for _, name := range l.config.Include {
 		switch {
-		case l.SkipServers || name == "":
+		case l.SkipServers && !l.Outline || name == "":
 		case isClientFile(name):
 			l.clientFile(absolute(filepath.Dir(path), name))
 		default:
@@ -146,4 +156,14 @@ func defaultDataDir() (string, error) {
 		return "", errors.New("must be set, since there is no home folder to put it in")
 	}
 	return filepath.Join(home, ".local", "state", "mcp-gateway"), nil
+}
+
+// Decode fills a struct with yaml tags from a file, as strictly as a config is read. lineOf tells where a key stands.
+func Decode(path string, into any) (lineOf func(key string) int, _ error) {
+	l := &loader{config: new(Config), places: map[string]place{}}
+	if d, entries := l.open(path); d != nil {
+		d.foreign = false
+		d.fields(mapping(entries), reflect.ValueOf(into).Elem(), place{file: path})
+	}
+	return func(key string) int { return l.at(path, key).line }, l.problems.err()
 }

@@ -44,7 +44,7 @@ func withoutPath(err error) error {
 	return err
 }
 
-var errEmpty = errors.New("the file is empty: list at least one server under mcpServers")
+var errEmpty = errors.New("the file is empty")
 
 func parseYAML(text []byte) (*yaml.Node, error) {
 	var document, extra yaml.Node

@@ -19,9 +19,12 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 )
 
+// outlineKeys are those that say how a server's items are shown.
+var outlineKeys = []string{"namespace", "includeTools", "excludeTools", "pin"}
+
 // servers reads a map of servers.
 func (d *decoder) servers(list entry) {
-	if d.SkipServers {
+	if d.SkipServers && !d.Outline {
 		return
 	}
 	for _, e := range d.entries(list.value, list.at) {
@@ -40,8 +43,12 @@ func (d *decoder) servers(list entry) {
 		}
 		s := &Server{Key: e.key}
 		d.expanded = nil
-		d.decode(mapping(entries), reflect.ValueOf(s).Elem(), e.at)
-		d.checkServer(s, e.at)
+		if d.SkipServers {
+			entries = slices.DeleteFunc(entries, func(e entry) bool { return !slices.Contains(outlineKeys, e.key) })
+		}
+		if d.decode(mapping(entries), reflect.ValueOf(s).Elem(), e.at); !d.SkipServers {
+			d.checkServer(s, e.at)
+		}
 		s.fillDefaults(d.workspace())
 		s.Secrets = s.secrets(d.expanded)
 		d.config.Servers[e.key], d.origins[e.key] = s, e.at
@@ -145,6 +152,7 @@ func (d *decoder) checkServer(s *Server, at place) {
 		s.checkChild(fault)
 	case s.URL != "":
 		s.checkRemote(fault, d.foreign)
+		d.readTLS(&s.TLS, d.expander.dir, fault)
 	default:
 		if !d.problems.within(at) {
 			d.problems.add(at, "needs a command to run, or a url")
@@ -167,9 +175,12 @@ func (d *decoder) checkServer(s *Server, at place) {
 	}
 }
 
-func (s *Server) checkChild(fault func(key, format string, args ...any)) {
+func (s *Server) checkChild(fault faulter) {
 	if len(s.Headers) > 0 {
 		fault("headers", "is for a server with a url: a child process takes env")
+	}
+	if s.TLS != (TLS{}) {
+		fault("tls", "is for a server with a url")
 	}
 	for name := range s.Env {
 		if name == "" || strings.ContainsAny(name, "=\x00") {
@@ -181,12 +192,14 @@ func (s *Server) checkChild(fault func(key, format string, args ...any)) {
 	}
 }
 
-func (s *Server) checkRemote(fault func(key, format string, args ...any), foreign bool) {
+func (s *Server) checkRemote(fault faulter, foreign bool) {
 	// The URL is not quoted, since it may hold a secret.
 	if u, err := url.Parse(s.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
 		fault("url", "must be a URL that starts with http:// or https://")
 	} else if strings.ContainsFunc(s.URL, unicode.IsSpace) {
 		fault("url", "holds a space")
+	} else if u.Scheme == "http" && s.TLS != (TLS{}) {
+		fault("tls", "is set, and the url does not start with https://")
 	}
 	for key, set := range map[string]bool{"args": len(s.Args) > 0, "env": len(s.Env) > 0, "cwd": s.Cwd != ""} {
 		if set && !foreign {

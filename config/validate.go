@@ -55,23 +55,14 @@ func (l *loader) validate(file string) {
 	if len(c.Auth.AnonymousRoles) > 0 && !local {
 		fault("auth.anonymousRoles", "lets callers in with no token, so it needs listen and publicUrl on loopback")
 	}
-	for _, role := range c.Auth.AnonymousRoles {
-		if !slices.Contains(c.RoleNames(), role) {
-			fault("auth.anonymousRoles", "there is no role %+q: %s", role, Suggest(role, c.RoleNames()))
-		}
-	}
-	if !c.Auth.LocalTokens && len(c.Auth.AnonymousRoles) == 0 {
-		fault("auth.localTokens", "is false, which leaves no way to authenticate")
-	}
-	for name, role := range c.Roles {
-		role.check(name, fault)
-	}
+	l.checkListenerTLS(fault)
+	l.checkAccess(fault)
 	l.checkNamespaces()
 	l.checkLLM(fault)
 	l.checkReplicas(fault)
 }
 
-func (l *loader) checkReplicas(fault func(key, format string, args ...any)) {
+func (l *loader) checkReplicas(fault faulter) {
 	c := l.config
 	// An empty URL, as ${NAME:-} gives, is the default.
 	if err := cluster.CheckURL(c.RedisURL); c.RedisURL != "" && err != nil {
@@ -91,7 +82,7 @@ func (l *loader) checkReplicas(fault func(key, format string, args ...any)) {
 	}
 }
 
-func (l *loader) checkLLM(fault func(key, format string, args ...any)) {
+func (l *loader) checkLLM(fault faulter) {
 	model := &l.config.LLM
 	_, given := l.places["llm"]
 	model.URL = strings.TrimSuffix(strings.TrimRight(model.URL, "/"), "/chat/completions")
@@ -114,36 +105,6 @@ func webURL(text string) *url.URL {
 		return nil
 	}
 	return u
-}
-
-func (r Role) check(name string, fault func(key, format string, args ...any)) {
-	key := "roles." + name
-	if name == AdminRole && (r.Allow != nil || r.Deny != nil) {
-		fault(key, "is built in and may do everything: it takes only members")
-	}
-	for i, member := range r.Members {
-		kind, who, _ := strings.Cut(member, ":")
-		if kind != "user" && kind != "group" || who == "" || who != strings.TrimSpace(who) {
-			fault(fmt.Sprintf("%s.members[%d]", key, i), `%+q must be "user:SUBJECT" or "group:NAME"`, member)
-		}
-	}
-	for effect, rules := range map[string][]Rule{"allow": r.Allow, "deny": r.Deny} {
-		for i, rule := range rules {
-			key := fmt.Sprintf("%s.%s[%d]", key, effect, i)
-			if len(rule.Servers) == 0 {
-				fault(key+".servers", `must name at least one server, or "*" for all`)
-			}
-			if (rule.Tools != nil || rule.Prompts != nil || rule.Resources != nil) && len(rule.Tools)+len(rule.Prompts)+len(rule.Resources) == 0 {
-				fault(key, "has only empty lists, and so covers nothing: remove them to cover all that its servers have")
-			}
-			// A pattern that cannot match would make a deny rule fail open.
-			for _, pattern := range slices.Concat(rule.Servers, rule.Tools, rule.Prompts, rule.Resources, rule.Except) {
-				if pattern == "" || pattern != strings.TrimSpace(pattern) {
-					fault(key, "the pattern %+q is empty, or has a space at one end", pattern)
-				}
-			}
-		}
-	}
 }
 
 func (l *loader) checkNamespaces() {

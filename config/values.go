@@ -1,14 +1,36 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"net/netip"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 )
+
+// Words is a list, which can be written without brackets if it has one entry.
+type Words []string
+
+// Rate is a number of calls in a time, written as in 100/minute or 20/10s.
+type Rate struct {
+	Count int
+	Per   time.Duration
+}
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (r *Rate) UnmarshalText(text []byte) error {
+	count, per, _ := strings.Cut(strings.ReplaceAll(string(text), " ", ""), "/")
+	units := map[string]string{"s": "1s", "second": "1s", "m": "1m", "min": "1m", "minute": "1m", "h": "1h", "hour": "1h", "d": "24h", "day": "24h"}
+	r.Count, _ = strconv.Atoi(count)
+	if r.Per, _ = time.ParseDuration(cmp.Or(units[per], per)); r.Count <= 0 || r.Per < time.Second || r.Per > 31*24*time.Hour {
+		return errors.New("a number of calls in a time from a second to 31 days, such as 100/minute or 20/10s")
+	}
+	return nil
+}
 
 // Size is a number of bytes, written as in 32MiB or 500kB.
 type Size int

@@ -39,10 +39,10 @@ func newAfar(g *Gateway) afar {
 			return result, err
 		}),
 		notify: cluster.NewTopic(g.cluster, "owner.notify", func(_ cluster.Replica, m toOwner[wire.Notification]) {
-			(&ownerPeer{g, g.config.Servers[m.Server], m.Owner}).notifyHere(m.Body)
+			(&ownerPeer{g, m.Server, m.Owner}).notifyHere(m.Body)
 		}),
 		ask: cluster.NewService(g.cluster, "owner.ask", func(ctx context.Context, _ cluster.Replica, m toOwner[wire.Questions]) (wire.Answers, error) {
-			return (&ownerPeer{g, g.config.Servers[m.Server], m.Owner}).askHere(ctx, m.Body, m.ModelToo)
+			return (&ownerPeer{g, m.Server, m.Owner}).askHere(ctx, m.Body, m.ModelToo)
 		}),
 	}
 }

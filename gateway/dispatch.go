@@ -2,16 +2,13 @@ package gateway
 
 import (
 	"context"
+	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 func (x *exchange) dispatch(ctx context.Context) (wire.Result, error) {
-	if x.req.Method == wire.Subscribe {
-		ctx, x.abort = context.WithCancel(ctx)
-		defer x.abort()
-	}
 	if x.req.AboutTask() {
 		return x.task(ctx)
 	}
@@ -47,7 +44,7 @@ func (x *exchange) dispatch(ctx context.Context) (wire.Result, error) {
 	return wire.Result{}, wire.UnknownMethod(x.req.Method)
 }
 
-func (x *exchange) view() *catalog.View { return x.g.catalog.View(x.req.Owner(), x.req.Caller.Roles) }
+func (x *exchange) view() *catalog.View { return x.g.catalog.View(x.req, x.g.state()) }
 
 // What the gateway declares does not depend on its servers, which come and go.
 const commonCapabilities = `"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
@@ -66,6 +63,7 @@ func capabilities(version string) wire.Value {
 
 func (x *exchange) greet(ctx context.Context) wire.Result {
 	await(ctx, x.g.listable)
+	x.note = x.req.Caller.Remark
 	fields := wire.Object{wire.Field("supportedVersions", wire.Strings(wire.Versions)), wire.Field("capabilities", capabilities(x.req.Client.Version))}
 	if x.req.Method == wire.Initialize {
 		fields = append(fields, wire.Field("serverInfo", wire.Identity()))
@@ -83,5 +81,9 @@ func (x *exchange) list(ctx context.Context, kind wire.Kind) (wire.Result, error
 	}
 	await(ctx, x.g.listable)
 	x.g.pool.Settle(ctx, x.req.Owner())
-	return x.view().List(kind, x.req.Client.Modern()), nil
+	view := x.view()
+	if unknown := view.UnknownTools(); kind == wire.Tool && unknown != nil {
+		x.note = "unknown in allowed_tools: " + strings.Join(unknown, ", ")
+	}
+	return view.List(kind, x.req.Client.Modern()), nil
 }

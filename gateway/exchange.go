@@ -2,12 +2,12 @@ package gateway
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"sync"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
@@ -16,15 +16,18 @@ import (
 
 // exchange is one request on its way along the path, and its audit record.
 type exchange struct {
-	g     *Gateway
-	req   *wire.Request
-	peer  wire.Peer
-	route catalog.Route
-	call  audit.Call
-	note  string // goes into the record's reason
+	g      *Gateway
+	req    *wire.Request
+	peer   wire.Peer
+	route  catalog.Route
+	policy *policy.Policy // that decided the route
+	call   audit.Call
+	note   string // goes into the record's reason
 
 	replica cluster.Replica // whose shared link, or parking, the call goes on with
 
+	permit   permit // its end is nil for what cannot be ended
+	reviews  int64  // how many there had been at the start
 	admitted bool
 	id       audit.ID // set once the intent is recorded
 
@@ -32,16 +35,15 @@ type exchange struct {
 	taskIDs map[string]string // what the client calls each task, by the server's id
 
 	// A subscription's record ends when it is acknowledged, from another goroutine.
-	abort    context.CancelFunc // ends the subscription if that record cannot be written
 	ending   sync.Once
 	endedAs  audit.ID
 	endFault error
 }
 
 func (g *Gateway) newExchange(req *wire.Request, peer wire.Peer) *exchange {
-	x := &exchange{g: g, req: req, peer: peer, replica: g.cluster.Self(), call: audit.Call{
+	x := &exchange{g: g, req: req, peer: peer, replica: g.cluster.Self(), reviews: g.reviews.Load(), call: audit.Call{
 		Time: req.Began, CallID: req.CallID, Client: req.Client.Name, Protocol: req.Client.Version,
-		Address: req.Address, Session: req.Session, Method: req.Method, TraceID: req.TraceID,
+		Address: req.Address, Session: req.Session, Profile: req.Profile, Method: req.Method, TraceID: req.TraceID,
 		Name: cmp.Or(req.Params.Text("name"), req.Params.Text("uri")),
 	}}
 	for _, answer := range req.Params.Child("inputResponses") {
@@ -84,11 +86,18 @@ func (x *exchange) begin() error {
 	if x.id, err = x.g.log.Begin(x.call); err != nil { // which gives an id if only the flush has failed
 		return errUnrecorded
 	}
+	if x.permit.req = x.req; x.permit.end != nil {
+		if x.route.Server != nil && x.req.Method != wire.Subscribe {
+			x.permit.query = &x.route.Query
+		}
+		x.g.grant(&x.permit, x.reviews)
+	}
 	return nil
 }
 
 func (x *exchange) release() {
 	if x.admitted {
+		x.g.revoke(&x.permit)
 		x.g.dismiss(x.req.Caller.User())
 	}
 }
@@ -114,12 +123,15 @@ func (x *exchange) record(result wire.Result, err error) (audit.ID, error) {
 
 func (x *exchange) describe(result wire.Result, err error) audit.End {
 	end := audit.End{Outcome: wire.OutcomeOK, Reason: x.note, DurationMs: audit.Milliseconds(time.Since(x.call.Time))}
-	payloads := x.g.config.Audit.Payloads
+	payloads := x.g.now().Audit.Payloads
 	if err != nil {
 		e := wire.AsError(err)
 		end.Outcome, end.ErrorCode, end.Reason = e.Outcome, e.Code, cmp.Or(e.Reason, e.Message)
 		if e.Relayed() && payloads == config.NoPayloads {
 			end.Reason = "answered with an error" // whose text may repeat the arguments
+		}
+		if x.route.Approval == config.ByApprover && x.note != "" {
+			end.Reason += "; " + x.note
 		}
 		return end
 	}

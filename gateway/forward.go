@@ -23,15 +23,17 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 	if x.call.Name = shown; shown == "" {
 		return nil, wire.Errorf(wire.CodeInvalidParams, "%s needs a %q that is a string and not empty", x.req.Method, key)
 	}
-	route := x.view().Resolve(kind, shown)
-	if !route.Allowed {
+	view := x.view()
+	route := view.Resolve(kind, shown)
+	if !route.Allowed && route.Refusal == "" {
 		// It may be about to be listed. What is hidden waits too, so that the two look alike.
 		await(ctx, x.g.ready)
 		x.g.pool.Settle(ctx, x.req.Owner())
-		route = x.view().Resolve(kind, shown)
+		view = x.view()
+		route = view.Resolve(kind, shown)
 	}
 	if route.Server == nil && route.Choices == nil {
-		if guess := x.view().Guess(kind, shown); guess.Allowed && x.g.pool.Server(guess.Server.Key).Status().State != upstream.Ready {
+		if guess := view.Guess(kind, shown); guess.Allowed && x.g.pool.Server(guess.Server.Key).Status().State != upstream.Ready {
 			x.call.Server, x.call.Name = guess.Server.Key, guess.Name
 			return nil, wire.Failuref(wire.OutcomeError, "server %s is unavailable", guess.Server.Key)
 		}
@@ -39,10 +41,16 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 	if route.Server != nil {
 		x.call.Server, x.call.Name = route.Server.Key, route.Name
 	}
-	if !route.Allowed {
+	if wire.Interactive(x.req.Method) {
+		route = view.With(route, from.Get("arguments"))
+	}
+	switch x.call.Roles = view.Caller.Roles; {
+	case route.Refusal != "":
+		return nil, refused("the %s %.300q cannot be used: %s", wire.Kinds[kind].Noun, shown, route.Refusal).Because(wire.OutcomeDenied, route.Reason)
+	case !route.Allowed:
 		return nil, x.unknown(kind, shown, route.Choices, route.Reason)
 	}
-	x.route, x.call.Rule = route, route.Reason
+	x.route, x.policy, x.call.Rule = route, view.Policy, route.Reason
 	return from.With(key, wire.Quote(route.Name)), nil
 }
 
@@ -91,8 +99,11 @@ func (x *exchange) use(ctx context.Context, kind wire.Kind) (wire.Result, error)
 // forward gives a request to the route's server, and returns the answer in the names
 // that clients know. The intent must have been recorded.
 func (x *exchange) forward(ctx context.Context, out *wire.Request, client wire.Peer) (wire.Result, error) {
-	s, names := x.route.Server, x.g.catalog
-	result, err := x.g.pool.Server(s.Key).Handle(ctx, out, &relay{x, client})
+	if ctx.Err() != nil {
+		return wire.Result{}, context.Cause(ctx)
+	}
+	s, names := x.route.Server, x.g.catalog.Names()
+	result, err := x.fetch(ctx, out, client)
 	if e, ok := errors.AsType[*wire.Error](err); ok && e.Relayed() && x.req.Params.Has("uri") {
 		if data, _ := wire.ParseObject(e.Data); data.Text("uri") != "" {
 			err = e.WithData(data.With("uri", wire.Quote(names.URI(s, data.Text("uri")))))
@@ -109,7 +120,7 @@ func (x *exchange) forward(ctx context.Context, out *wire.Request, client wire.P
 
 // decide says whether the caller may use a resource of the route's server.
 func (x *exchange) decide(uri string) policy.Decision {
-	return x.g.policy.Decide(x.req.Caller.Roles, policy.Target{Server: x.route.Server.Key, Kind: wire.Resource, Name: uri})
+	return x.view().Direct(x.route.Server.Key, wire.Resource, uri).Decision
 }
 
 // allowedContents leaves out the other resources that a read has returned and the caller

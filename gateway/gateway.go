@@ -3,18 +3,19 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
-	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
-	"github.com/mcpgateway/mcp-gateway/gateway/llm"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/registry"
 	"github.com/mcpgateway/mcp-gateway/upstream"
 )
 
@@ -27,18 +28,21 @@ const (
 
 // Gateway is a [wire.Handler] for requests whose caller is known.
 type Gateway struct {
-	config  *config.Config
-	cluster *cluster.Cluster
-	afar    afar
-	log     *audit.Log
-	policy  *policy.Policy
-	catalog *catalog.Catalog
-	pool    *upstream.Pool
-	states  *seal.Box[roundState]
-	tasks   *seal.Box[taskState]
-	model   *llm.Model // nil unless one is configured
-	hub     hub
-	parking parking
+	setup    atomic.Pointer[setup]
+	secret   string
+	cluster  *cluster.Cluster
+	afar     afar
+	log      *audit.Log
+	registry *registry.Mirror
+	catalog  *catalog.Catalog
+	pool     *upstream.Pool
+	states   *seal.Box[roundState]
+	tasks    *seal.Box[taskState]
+	results  *results
+	hub      hub
+	parking  parking
+	unseen   unseen
+	reviews  atomic.Int64
 
 	ctx             context.Context
 	stop            context.CancelCauseFunc
@@ -46,25 +50,27 @@ type Gateway struct {
 
 	mu      sync.Mutex
 	closed  bool
+	permits map[*permit]struct{}
 	running wire.Tally     // for each user, the requests that are begun and not finished
 	work    sync.WaitGroup // those, and what outlives them
 }
 
 // New returns a gateway, and starts to connect to its servers.
-func New(c *config.Config, secret string, replicas *cluster.Cluster, log *audit.Log) *Gateway {
+func New(c *config.Config, secret string, replicas *cluster.Cluster, log *audit.Log, store *registry.Store) *Gateway {
 	g := &Gateway{
-		config: c, cluster: replicas, log: log, policy: policy.New(c.Roles), states: seal.NewBox[roundState](secret, seal.Rounds),
-		tasks:   seal.NewBox[taskState](secret, seal.Tasks),
+		secret: secret, cluster: replicas, log: log, registry: registry.NewMirror(store, replicas, c.DataDir), results: newResults(replicas),
+		states: seal.NewBox[roundState](secret, seal.Rounds), tasks: seal.NewBox[taskState](secret, seal.Tasks),
 		hub:     hub{listeners: map[wire.Owner][]*listener{}},
 		parking: parking{calls: map[string]*parked{}},
+		unseen:  unseen{more: wire.NewSignal()},
+		permits: map[*permit]struct{}{},
 	}
-	if c.LLM.URL != "" {
-		g.model = llm.New(c.LLM, replicas)
-	}
+	g.setup.Store(g.newSetup(c, new(setup)))
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
-	g.catalog = catalog.New(c, g.policy, g.hub.wake)
+	g.catalog = catalog.New(c, g.now().policy, g.catalogChanged)
 	g.afar = newAfar(g)
 	g.pool = upstream.NewPool(c, replicas, observer{g.catalog, g})
+	g.work.Go(g.keepDefinitions)
 	g.pool.Start()
 
 	ready, tried := context.WithTimeout(g.ctx, startWait)
@@ -78,8 +84,20 @@ func New(c *config.Config, secret string, replicas *cluster.Cluster, log *audit.
 	return g
 }
 
-// Join learns what the other replicas show to single users. The cluster must have started.
-func (g *Gateway) Join() { g.pool.Join() }
+// Join reads the keys, blocks and pins, and learns what the other replicas show to single users.
+// The cluster must have started.
+func (g *Gateway) Join() {
+	g.registry.Start(g.reviewAll)
+	g.pool.Join()
+}
+
+var noState = new(registry.State)
+
+// state returns the blocks and pins in force. No caller is let in while they are not known.
+func (g *Gateway) state() *registry.State {
+	state, _ := g.registry.Current()
+	return cmp.Or(state, noState)
+}
 
 // ErrStopping is the cause with which a shutdown ends requests.
 var ErrStopping = wire.Failuref(wire.OutcomeUnknown, "the gateway is shutting down: outcome unknown")
@@ -98,13 +116,16 @@ func (g *Gateway) Close() {
 	g.Cancel()
 	g.work.Wait()
 	g.pool.Close()
+	g.registry.Close()
 }
 
 // Started is closed when every server has been tried once, or the wait for that is over.
 func (g *Gateway) Started() <-chan struct{} { return g.ready.Done() }
 
-// Ready reports whether the gateway has started and can record requests.
-func (g *Gateway) Ready() bool { return g.ready.Err() != nil && g.log.Healthy() }
+// Ready reports whether the gateway has started, knows its blocks and can record requests.
+func (g *Gateway) Ready() bool {
+	return g.ready.Err() != nil && g.state() != noState && g.log.Healthy()
+}
 
 // Busy reports whether a request runs here, or a call waits for a client's answer.
 func (g *Gateway) Busy() bool {
@@ -117,7 +138,9 @@ func (g *Gateway) Busy() bool {
 }
 
 // Report returns how each server is doing, and what the config says in vain.
-func (g *Gateway) Report() *Report { return newReport(g.config, g.policy, g.catalog, g.pool) }
+func (g *Gateway) Report() *Report {
+	return newReport(g.now().Config, g.now().policy, g.catalog, g.pool)
+}
 
 // Status returns how a server is doing.
 func (g *Gateway) Status(server string) upstream.Status { return g.pool.Server(server).Status() }
@@ -132,6 +155,8 @@ func (g *Gateway) EndSession(owner wire.Owner) { g.pool.EndSession(owner) }
 func (g *Gateway) Handle(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
 	x := g.newExchange(req, peer)
 	defer x.release()
+	ctx, x.permit.end = context.WithCancelCause(ctx)
+	defer x.permit.end(nil)
 	return x.finish(x.dispatch(ctx))
 }
 
@@ -149,7 +174,7 @@ func (g *Gateway) Record(req *wire.Request, err error) error {
 func (g *Gateway) admit(user wire.Owner) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch limit := g.config.Limits.RequestsPerUser; {
+	switch limit := g.now().Limits.RequestsPerUser; {
 	case g.closed:
 		return wire.Failuref(wire.OutcomeError, "the gateway is shutting down")
 	case g.running.Of(user) >= limit:

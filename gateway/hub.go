@@ -69,7 +69,7 @@ type observer struct {
 	g *Gateway // nil if there are no clients
 }
 
-func (o observer) Reach(server *config.Server, owner wire.Owner) wire.Peer {
+func (o observer) Reach(server string, owner wire.Owner) wire.Peer {
 	return &ownerPeer{o.g, server, owner}
 }
 
@@ -77,17 +77,21 @@ func (o observer) Reach(server *config.Server, owner wire.Owner) wire.Peer {
 // modern generation has no stream for what belongs to no request.
 type ownerPeer struct {
 	g      *Gateway
-	server *config.Server
+	server string
 	owner  wire.Owner
 }
 
 // relays returns the way to each of those that may use the server, newest first.
 func (p *ownerPeer) relays() (relays []*relay) {
 	for _, l := range slices.Backward(p.g.hub.of(p.owner)) {
-		if !l.x.req.Client.Modern() && slices.Contains(l.x.view().Servers(), p.server) {
+		if l.x.req.Client.Modern() {
+			continue
+		}
+		servers := l.x.view().Servers()
+		if i := slices.IndexFunc(servers, func(s *config.Server) bool { return s.Key == p.server }); i >= 0 {
 			x := l.x.part(l.x.call.Method, nil)
-			x.route.Server, x.call.Server = p.server, p.server.Key
-			relays = append(relays, &relay{x, l.x.peer})
+			x.route.Server, x.call.Server = servers[i], p.server
+			relays = append(relays, &relay{x: x, client: l.x.peer})
 		}
 	}
 	return relays
@@ -95,7 +99,7 @@ func (p *ownerPeer) relays() (relays []*relay) {
 
 func (p *ownerPeer) Notify(n wire.Notification) {
 	p.notifyHere(n)
-	p.g.afar.notify.Publish(toOwner[wire.Notification]{Server: p.server.Key, Owner: p.owner, Body: n})
+	p.g.afar.notify.Publish(toOwner[wire.Notification]{Server: p.server, Owner: p.owner, Body: n})
 }
 
 func (p *ownerPeer) notifyHere(n wire.Notification) {
@@ -108,7 +112,7 @@ func (p *ownerPeer) notifyHere(n wire.Notification) {
 func (p *ownerPeer) Ask(ctx context.Context, questions wire.Questions) (answers wire.Answers, err error) {
 	for _, modelToo := range []bool{false, true} {
 		if answers, err = p.askHere(ctx, questions, modelToo); errors.Is(err, wire.ErrNoClient) {
-			answers, err = p.g.afar.ask.Any(ctx, toOwner[wire.Questions]{p.server.Key, p.owner, questions, modelToo}, wire.ErrNoClient)
+			answers, err = p.g.afar.ask.Any(ctx, toOwner[wire.Questions]{p.server, p.owner, questions, modelToo}, wire.ErrNoClient)
 		}
 		if !errors.Is(err, wire.ErrNoClient) {
 			break

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,7 +28,7 @@ func (x *exchange) listen(ctx context.Context) (wire.Result, error) {
 	uris, badURIs := wire.ParseArray(filter.Get("resourceSubscriptions"))
 	tasks, badTasks := wire.ParseArray(filter.Get("taskIds"))
 	x.call.Arguments = filter.Without("taskIds").Value()
-	switch limit := x.g.config.Limits.Subscriptions; {
+	switch limit := x.g.now().Limits.Subscriptions; {
 	case filter == nil || err != nil || badURIs != nil || badTasks != nil:
 		return wire.Result{}, wire.Errorf(wire.CodeInvalidParams, `"notifications" must be an object, and its subscriptions lists`)
 	case tasks != nil && !x.req.TakesTasks():
@@ -67,6 +68,9 @@ func (x *exchange) listen(ctx context.Context) (wire.Result, error) {
 	for {
 		select {
 		case <-ctx.Done():
+			if cause := context.Cause(ctx); wire.AsError(cause).Outcome == wire.OutcomeDenied {
+				return wire.Result{}, cause
+			}
 			return wire.Result{}, nil
 		case <-l.changed:
 		}
@@ -77,7 +81,10 @@ func (x *exchange) listen(ctx context.Context) (wire.Result, error) {
 				x.peer.Notify(wire.Notification{Method: notice})
 			}
 		}
-		seen = now
+		// A session's stream belongs to the roles that it began under. Its client opens the next.
+		if seen = now; !x.req.Client.Modern() && !slices.Equal(x.view().Caller.Roles, x.req.Caller.Roles) {
+			return wire.Result{}, nil
+		}
 	}
 }
 

@@ -50,16 +50,19 @@ type ask struct {
 	answered  chan struct{}
 }
 
-// runParkable forwards a call in a goroutine of its own. If the call asks something,
+// runParkable runs a call in a goroutine of its own. If the call asks something,
 // the result is input_required, and the ticket finds the call again.
-func (x *exchange) runParkable(ctx context.Context, out *wire.Request) (_ wire.Result, ticket string, _ error) {
+func (x *exchange) runParkable(ctx context.Context, run func(context.Context, wire.Peer) (wire.Result, error)) (_ wire.Result, ticket string, _ error) {
 	p := &parked{first: x, round: x, asks: make(chan *ask), done: make(chan struct{}), over: make(chan struct{})}
 	callCtx, cancel := context.WithCancelCause(x.g.ctx)
 	p.cancel = cancel
+	own := &permit{x.req, x.permit.query, cancel}
+	x.g.grant(own, x.reviews)
 	x.g.work.Go(func() {
 		defer close(p.done)
 		defer cancel(nil)
-		p.result, p.err = x.forward(callCtx, out, p)
+		defer x.g.revoke(own)
+		p.result, p.err = run(callCtx, p)
 	})
 	return p.wait(ctx, x)
 }
@@ -151,7 +154,7 @@ func (p *parked) park(x *exchange) (string, error) {
 	g, lot, user := x.g, &x.g.parking, x.req.Caller.User()
 	lot.mu.Lock()
 	defer lot.mu.Unlock()
-	if limit := g.config.Limits.ParkedPerUser; lot.counts.Of(user) >= limit {
+	if limit := g.now().Limits.ParkedPerUser; lot.counts.Of(user) >= limit {
 		return "", wire.Limited("you have %d calls that wait for an answer, which is the limit (limits.parkedPerUser)", limit)
 	}
 	ticket, claimed := rand.Text(), make(chan struct{})
@@ -163,7 +166,7 @@ func (p *parked) park(x *exchange) (string, error) {
 		select {
 		case <-claimed:
 			return
-		case <-time.After(g.config.Limits.AnswerTime):
+		case <-time.After(g.now().Limits.AnswerTime):
 		case <-g.ctx.Done():
 			cause = ErrStopping
 		}

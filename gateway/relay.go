@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -11,6 +12,7 @@ import (
 type relay struct {
 	x      *exchange
 	client wire.Peer
+	asked  atomic.Bool
 }
 
 func (r *relay) Notify(n wire.Notification) {
@@ -18,21 +20,24 @@ func (r *relay) Notify(n wire.Notification) {
 	switch n.Method {
 	case wire.Acknowledged:
 		if _, failed := x.record(wire.Result{}, nil); failed != nil {
-			x.abort()
+			x.permit.end(errUnrecorded)
 			return
 		}
 	case wire.Updated:
 		// It may name a part of what was subscribed to, and that part may be hidden.
+		if len(x.g.now().Cache) > 0 {
+			x.g.results.outdate(x.route.Server.Key)
+		}
 		switch uri := n.Params.Text("uri"); {
+		case !x.decide(uri).Allowed:
+			return
 		case uri == x.route.Name:
 			n.Params = n.Params.With("uri", x.req.Params.Get("uri"))
-		case x.decide(uri).Allowed:
-			n.Params = n.Params.With("uri", wire.Quote(x.g.catalog.URI(x.route.Server, uri)))
 		default:
-			return
+			n.Params = n.Params.With("uri", wire.Quote(x.g.catalog.Names().URI(x.route.Server, uri)))
 		}
 	case wire.TaskStatus, wire.TaskChanged:
-		if !x.relaysTasks() {
+		if !x.relaysTasks() || !x.view().Direct(x.route.Server.Key, wire.Tool, x.route.Name).Allowed {
 			return
 		}
 		n.Params = x.mapTask(n.Params)
@@ -44,7 +49,8 @@ func (r *relay) Notify(n wire.Notification) {
 // Ask gives each question a record of its own, under the call's id. The gateway's
 // model takes the sampling that the client cannot, if the server is allowed that.
 func (r *relay) Ask(ctx context.Context, questions wire.Questions) (_ wire.Answers, err error) {
-	x, keys := r.x, questions.Keys()
+	x, keys, model := r.x, questions.Keys(), r.x.g.now().model
+	r.asked.Store(true)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(x.g.ctx, func() { cancel(ErrStopping) })() // it may belong to no request
@@ -56,7 +62,7 @@ func (r *relay) Ask(ctx context.Context, questions wire.Questions) (_ wire.Answe
 		switch refusal := x.req.Client.Capabilities.Check(wire.Questions{key: q}); {
 		case refusal == nil:
 			forClient[key] = wire.Question{Method: q.Method, Params: x.mapRelatedTask(q.Params)}
-		case q.Method != wire.Sample || !x.route.Server.LLM:
+		case q.Method != wire.Sample || !x.route.Server.LLM || model == nil:
 			err = refusal
 		}
 	}
@@ -74,7 +80,7 @@ func (r *relay) Ask(ctx context.Context, questions wire.Questions) (_ wire.Answe
 	var unrecorded error
 	for _, key := range keys {
 		if err == nil && answers[key] == nil {
-			answers[key], parts[key].note, err = x.g.model.Sample(ctx, x.req.Caller.User(), questions[key].Params.Value())
+			answers[key], parts[key].note, err = model.Sample(ctx, x.req.Caller.User(), questions[key].Params.Value())
 		}
 		unrecorded = errors.Join(unrecorded, parts[key].recordAnswer(answers[key], err))
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
-	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream"
 )
 
@@ -28,8 +27,8 @@ type ServerReport struct {
 
 // Check connects to every server once, unless offline, and reports on them. It serves no client.
 func Check(ctx context.Context, c *config.Config, offline bool) *Report {
-	rules := policy.New(c.Roles)
-	shelves := catalog.New(c, rules, func(wire.Owner) {})
+	rules := policy.New(c)
+	shelves := catalog.New(c, rules, nil)
 	alone, _ := cluster.New(cluster.Options{}) // which cannot fail without Redis
 	defer alone.Close()
 	pool := upstream.NewPool(c, alone, observer{Catalog: shelves})

@@ -3,12 +3,10 @@ package gateway
 import (
 	"context"
 	"crypto/sha256"
-	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/mcpgateway/mcp-gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -19,6 +17,7 @@ type roundState struct {
 	Upstream wire.Value      `json:"upstream,omitzero"` // a modern server's own requestState
 	Parked   string          `json:"parked,omitzero"`   // the ticket of a call that waits in the gateway
 	Replica  cluster.Replica `json:"replica"`           // where it waits, or whose link the server's state came from
+	Approved bool            `json:"approved,omitzero"` // the call has needed approval, and has it by the time that it runs
 }
 
 // round runs one round of a request that may take several. Each has its own record,
@@ -47,9 +46,11 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 	case state.Parked != "":
 		result, ticket, err = x.unparkAt(ctx, state.Replica, state.Parked)
 	case client.Modern() && client.Capabilities.CanAsk():
-		result, ticket, err = x.runParkable(ctx, out)
+		result, ticket, err = x.runParkable(ctx, func(ctx context.Context, client wire.Peer) (wire.Result, error) {
+			return x.run(ctx, out, client, state)
+		})
 	default:
-		result, err = x.forward(ctx, out, x.peer)
+		result, err = x.run(ctx, out, x.peer, state)
 	}
 	if err != nil || !result.NeedsInput() {
 		return result, err
@@ -66,10 +67,39 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 		replica = x.g.cluster.Self()
 	}
 	sealed, err := x.g.states.Seal(roundState{
-		Call: x.callID(), Expires: time.Now().Add(x.g.config.Limits.AnswerTime).UnixMilli(),
+		Call: x.callID(), Expires: time.Now().Add(x.g.now().Limits.AnswerTime).UnixMilli(),
 		Upstream: upstream, Parked: ticket, Replica: replica,
+		Approved: state.Parked == "" && x.route.Approval != config.NoApproval || state.Parked != "" && state.Approved,
 	}, x.binding())
 	return wire.NewResult(result.Fields.With("requestState", wire.Quote(sealed))...), err
+}
+
+// run takes a call through its approval and its limits to its server. A later round needs
+// no approval and is not counted again, unless its state was used before.
+func (x *exchange) run(ctx context.Context, out *wire.Request, client wire.Peer, state roundState) (wire.Result, error) {
+	limits, held, laterRound := x.policy.Limits(&x.route.Query), x.route.Approval != config.NoApproval, false
+	if state.Call != "" && (held || limits != nil) {
+		uses, err := x.g.cluster.Add("round", x.req.Params.Text("requestState"), 1, time.Until(time.UnixMilli(state.Expires))+time.Minute)
+		if laterRound = uses == 1; err != nil {
+			return wire.Result{}, err
+		}
+	}
+	spend := func() error { return nil }
+	if held && (!laterRound || !state.Approved) {
+		var err error
+		if spend, err = x.awaitApproval(ctx, client); err != nil {
+			return wire.Result{}, err
+		}
+	}
+	release, err := x.meter(limits, laterRound)
+	if err != nil {
+		return wire.Result{}, err
+	}
+	defer release()
+	if err := spend(); err != nil {
+		return wire.Result{}, err
+	}
+	return x.forward(ctx, out, client)
 }
 
 // recordRelayed gives each question in a modern server's result a record.
@@ -99,11 +129,7 @@ func (x *exchange) openState() (roundState, error) {
 
 // binding ties a state to its user, its target and its arguments, however those are spelt.
 func (x *exchange) binding() []byte {
-	arguments := slices.Clone(x.req.Params.Get("arguments"))
-	if arguments.Kind() != '{' {
-		arguments = wire.Value("{}")
-	}
-	_ = arguments.Format(jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true)) // it was scanned before
+	arguments := wire.Canonical(x.route.Query.Args)
 	c := &x.call
 	sum := sha256.Sum256(append(wire.Strings([]string{c.Issuer, c.Subject, c.Profile, c.Method, c.Server, c.Name}), arguments...))
 	return sum[:]

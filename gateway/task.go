@@ -37,11 +37,10 @@ func (x *exchange) openTask() (*wire.Request, error) {
 		return nil, unknown.Because(wire.OutcomeDenied, "the task id was changed, or is another user's")
 	}
 	x.call.CallID, x.call.Server, x.call.Name = state.Call, state.Server, state.Tool
-	server := x.g.config.Servers[state.Server]
-	if server == nil || state.Modern != x.req.Client.Modern() || time.Now().Unix() > state.Expires {
+	if x.g.now().Servers[state.Server] == nil || state.Modern != x.req.Client.Modern() || time.Now().Unix() > state.Expires {
 		return nil, unknown.Because(wire.OutcomeError, "the task has expired, is of the other generation, or its server is gone")
 	}
-	if x.route = x.view().Tool(server, state.Tool); !x.route.Allowed {
+	if x.route = x.view().Direct(state.Server, wire.Tool, state.Tool); !x.route.Allowed {
 		return nil, unknown.Because(wire.OutcomeDenied, x.route.Reason)
 	}
 	x.call.Rule, x.taskIDs = x.route.Reason, map[string]string{state.ID: shown}
@@ -96,7 +95,7 @@ func (x *exchange) shownTask(id string) wire.Value {
 // mapTask returns a task, and the result that it may hold, in the client's names.
 func (x *exchange) mapTask(task wire.Object) wire.Object {
 	if result, err := wire.ParseResult(task.Get("result")); err == nil {
-		task = task.With("result", x.g.catalog.MapResult(x.route.Server, result).Fields.Value())
+		task = task.With("result", x.g.catalog.Names().MapResult(x.route.Server, result).Fields.Value())
 	}
 	if id := task.Text("taskId"); id != "" {
 		task = task.With("taskId", x.shownTask(id))

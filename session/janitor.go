@@ -38,7 +38,7 @@ func (s *Store) tidy() {
 
 // account notes that stored streams have grown or shrunk.
 func (s *Store) account(bytes int) {
-	if s.buffered.Add(int64(bytes)) > int64(s.limits.ReplayBuffer) && bytes > 0 {
+	if s.buffered.Add(int64(bytes)) > int64(s.limits.Load().ReplayBuffer) && bytes > 0 {
 		s.full.Raise()
 	}
 }
@@ -68,7 +68,7 @@ func (s *Store) reclaim() {
 	for _, user := range slices.SortedFunc(maps.Keys(bytes), func(a, b wire.Owner) int { return cmp.Compare(bytes[b], bytes[a]) }) {
 		for _, unsentToo := range []bool{false, true} {
 			for _, stream := range streams[user] {
-				if s.buffered.Load() <= int64(s.limits.ReplayBuffer)/4*3 {
+				if s.buffered.Load() <= int64(s.limits.Load().ReplayBuffer)/4*3 {
 					return
 				}
 				stream.shed(unsentToo)

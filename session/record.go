@@ -172,7 +172,7 @@ func (s *Session) SetSubscribed(uri string, subscribed bool) error {
 			return errUnchanged
 		case found:
 			r.Subscriptions = slices.Concat(r.Subscriptions[:i], r.Subscriptions[i+1:])
-		case len(r.Subscriptions) >= s.store.limits.Subscriptions:
+		case len(r.Subscriptions) >= s.store.limits.Load().Subscriptions:
 			return wire.Limited("a session can have %d subscriptions (limits.subscriptions)", len(r.Subscriptions))
 		case len(uri) > longestURI || size > allURIs:
 			return wire.Limited("a URI to subscribe to can have %d bytes, and all of a session's %d", longestURI, allURIs)

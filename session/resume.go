@@ -34,7 +34,7 @@ func (s *Session) NewCallStream(roles []string, requests []Owed) *Stream {
 
 // newStream returns a stream that a caller with these roles can resume.
 func (s *Session) newStream(kind string, roles []string, requests []Owed) *Stream {
-	stream := NewStream(s.store.limits)
+	stream := NewStream(*s.store.limits.Load())
 	stream.id, stream.roles = kind+rand.Text()[:randomLength]+string(s.store.cluster.Self()), roles
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -29,16 +29,16 @@ func (s *Store) dismiss(owner wire.Owner) {
 // longest unused one makes room, unless they are all at work.
 func (s *Store) admit(owner wire.Owner) error {
 	mine, all, err := s.count(owner)
-	if err != nil || mine <= s.limits.SessionsPerUser && all <= s.limits.Sessions {
+	if err != nil || mine <= s.limits.Load().SessionsPerUser && all <= s.limits.Load().Sessions {
 		return err
 	}
 	switch made, err := s.makeRoom(owner.User(), mine); {
 	case made || err != nil:
 		return err
-	case mine > s.limits.SessionsPerUser:
-		return wire.Limited("you have %d sessions in use, which is the limit (limits.sessionsPerUser): end one", s.limits.SessionsPerUser)
+	case mine > s.limits.Load().SessionsPerUser:
+		return wire.Limited("you have %d sessions in use, which is the limit (limits.sessionsPerUser): end one", s.limits.Load().SessionsPerUser)
 	}
-	return wire.Limited("the gateway has %d sessions, which is the limit (limits.sessions): try again later", s.limits.Sessions)
+	return wire.Limited("the gateway has %d sessions, which is the limit (limits.sessions): try again later", s.limits.Load().Sessions)
 }
 
 func (s *Store) makeRoom(user wire.Owner, sessions int) (made bool, err error) {

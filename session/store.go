@@ -23,7 +23,7 @@ import (
 // It is safe for concurrent use. Its methods can fail with [cluster.ErrUnavailable].
 type Store struct {
 	cluster *cluster.Cluster
-	limits  config.Limits
+	limits  atomic.Pointer[config.Limits]
 	ended   func(wire.Owner)
 
 	records *cluster.Table[record]
@@ -48,9 +48,10 @@ type Store struct {
 // not block, with the owner of each session that ends.
 func NewStore(c *cluster.Cluster, limits config.Limits, ended func(wire.Owner)) *Store {
 	s := &Store{
-		cluster: c, limits: limits, ended: ended, renewal: min(limits.SessionIdle/4, 10*time.Minute),
+		cluster: c, ended: ended, renewal: min(limits.SessionIdle/4, 10*time.Minute),
 		full: wire.NewSignal(), shaken: wire.NewSignal(), ofUser: map[wire.Owner]map[string]*Session{},
 	}
+	s.Configure(limits)
 	s.records, s.roster = cluster.NewTable[record](c, "session", s.lifetime()), cluster.NewRoster(c, "sessions", s.lifetime())
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.peers = newPeers(s)
@@ -63,7 +64,10 @@ func NewStore(c *cluster.Cluster, limits config.Limits, ended func(wire.Owner)) 
 	return s
 }
 
-func (s *Store) lifetime() time.Duration { return s.limits.SessionIdle + s.renewal }
+// Configure changes the limits, but for the time for which sessions last.
+func (s *Store) Configure(limits config.Limits) { s.limits.Store(&limits) }
+
+func (s *Store) lifetime() time.Duration { return s.limits.Load().SessionIdle + s.renewal }
 
 // Cancel ends all that sessions have running here. The sessions go on elsewhere.
 func (s *Store) Cancel(cause error) { s.stop(cause) }

@@ -111,7 +111,7 @@ func (c *child) write() {
 func (c *child) read() {
 	reader := bufio.NewReaderSize(c.process.stdout, 64<<10)
 	for {
-		line, err := readLine(reader, int(c.server.pool.limits.MessageSize))
+		line, err := readLine(reader, int(c.server.pool.limits.Load().MessageSize))
 		c.lines.Add(1)
 		switch line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); {
 		case errors.Is(err, errOverlong):

@@ -51,7 +51,7 @@ func misbehaved(detail error, format string, args ...any) *fault {
 }
 
 func (p *Pool) tooLarge() *fault {
-	return &fault{what: fmt.Sprintf("sent a message larger than %v (limits.messageSize)", p.limits.MessageSize), outcome: wire.OutcomeLimited}
+	return &fault{what: fmt.Sprintf("sent a message larger than %v (limits.messageSize)", p.limits.Load().MessageSize), outcome: wire.OutcomeLimited}
 }
 
 var (

@@ -46,7 +46,7 @@ func newGuests(p *Pool) guests {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			for _, id := range ids {
-				times = append(times, p.links[id.Owner][p.servers[id.Server]].idle())
+				times = append(times, p.links[id.Owner][p.Server(id.Server)].idle())
 			}
 			return times, nil
 		}),
@@ -109,8 +109,8 @@ func (p *Pool) passOn(m onLink[wire.Notification]) {
 			return
 		}
 	}
-	if s := p.servers[m.Link.Server]; s != nil {
-		p.observer.Reach(s.config, m.Link.Owner).Notify(m.Body)
+	if s := p.Server(m.Link.Server); s != nil {
+		p.observer.Reach(s.config.Key, m.Link.Owner).Notify(m.Body)
 	}
 }
 
@@ -119,7 +119,7 @@ func (l *link) beyond() wire.Peer {
 	if l.hasGuests() {
 		return guestsFirst{l}
 	}
-	return l.server.pool.observer.Reach(l.server.config, l.owner)
+	return l.server.pool.observer.Reach(l.server.config.Key, l.owner)
 }
 
 // guestsFirst tries the calls on other replicas before the owner's own streams.
@@ -134,7 +134,7 @@ func (g guestsFirst) Ask(ctx context.Context, questions wire.Questions) (wire.An
 	p, key := g.server.pool, questions.Keys()[0] // a legacy server asks one at a time
 	answer, err := p.guests.ask.Any(ctx, onLink[wire.Question]{Link: g.id(), Body: questions[key]}, wire.ErrNoClient)
 	if errors.Is(err, wire.ErrNoClient) {
-		return p.observer.Reach(g.server.config, g.owner).Ask(ctx, questions)
+		return p.observer.Reach(g.server.config.Key, g.owner).Ask(ctx, questions)
 	}
 	return wire.Answers{key: answer.Value()}, err
 }
@@ -152,7 +152,7 @@ func (p *Pool) Tell(req *wire.Request, servers []*config.Server) {
 
 func (p *Pool) tellHere(t telling) {
 	for _, key := range t.Servers {
-		if s := p.servers[key]; s != nil {
+		if s := p.Server(key); s != nil {
 			s.tell(t.Request)
 		}
 	}

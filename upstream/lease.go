@@ -69,7 +69,9 @@ func (l *link) claim() (cluster.Claim[ticket], error) {
 	in := l.current() // before the claim, whose ticket is then no older
 	l.claiming.Lock()
 	defer l.claiming.Unlock()
-	if l.ctx.Err() != nil {
+	if l.server.retired() {
+		return cluster.Claim[ticket]{}, errReplaced
+	} else if l.ctx.Err() != nil {
 		return cluster.Claim[ticket]{}, errClosed
 	}
 	claim, err := l.lease.Claim()
@@ -81,6 +83,8 @@ func (l *link) claim() (cluster.Claim[ticket], error) {
 		l.term.Store(&term{ctx, end})
 		if left := claim.Note; claim.Inherited && (left.ID != "" || left.Disk != "" && left.Disk != l.server.pool.disk()) {
 			l.inherit()
+		} else if !claim.Inherited && left.ID != "" {
+			l.spent.Store(left.ID) // by an earlier link of this replica's, which ends it
 		}
 	case !claim.Mine && held != nil:
 		l.term.Store(nil)

@@ -150,7 +150,7 @@ func (in *instance) seemsReplaced(err error) bool {
 func (l *link) publish(listing *wire.Listing) bool {
 	l.publishing.Lock()
 	defer l.publishing.Unlock()
-	if l.listing == nil && listing == nil || l.ctx.Err() != nil && listing != nil {
+	if l.listing == nil && listing == nil || listing != nil && (l.ctx.Err() != nil || l.server.retired()) {
 		return false
 	}
 	l.listing = listing
@@ -158,7 +158,7 @@ func (l *link) publish(listing *wire.Listing) bool {
 	if l.tenancy != nil {
 		beyond = l.server.pool.overlays.show(l, listing)
 	} else {
-		beyond = l.server.pool.observer.Listed(l.server.config, l.owner, listing)
+		beyond = l.server.pool.observer.Listed(l.server.config.Key, l.owner, listing)
 	}
 	if l.private() && !beyond {
 		l.listing = nil // or every session would keep a copy of the catalog
@@ -224,7 +224,7 @@ func (in *instance) pages(kind wire.KindInfo) (items []wire.Value, err error) {
 			return items, nil
 		case seen[cursor]:
 			return items, misbehaved(nil, "gave the same cursor twice")
-		case len(seen) == maxPages || size > maxListSize*int(s.pool.limits.MessageSize):
+		case len(seen) == maxPages || size > maxListSize*int(s.pool.limits.Load().MessageSize):
 			return items, misbehaved(nil, "lists more than %d pages, or %d times limits.messageSize", maxPages, maxListSize)
 		}
 		seen[cursor], params = true, wire.Object{wire.Text("cursor", cursor)}

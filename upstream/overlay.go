@@ -78,7 +78,7 @@ func (p *Pool) Join() {
 }
 
 func (o *overlays) take(m overlay, newest bool) {
-	s := o.pool.servers[m.Link.Server]
+	s := o.pool.Server(m.Link.Server)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if s == nil || !newest && o.foreign[m.Link] != nil {
@@ -87,7 +87,7 @@ func (o *overlays) take(m overlay, newest bool) {
 	if o.foreign[m.Link] = (&origin{m, time.Now()}); m.Listing == nil {
 		delete(o.foreign, m.Link)
 	}
-	o.pool.observer.Listed(s.config, m.Link.Owner, m.Listing)
+	o.pool.observer.Listed(s.config.Key, m.Link.Owner, m.Listing)
 }
 
 // show hands the listing of a link on this replica to the observer, and reports whether it
@@ -99,7 +99,7 @@ func (o *overlays) show(l *link, listing *wire.Listing) (beyond bool) {
 		return false // the next holder has its own
 	}
 	delete(o.foreign, l.id())
-	if beyond = o.pool.observer.Listed(l.server.config, l.owner, listing); !beyond {
+	if beyond = o.pool.observer.Listed(l.server.config.Key, l.owner, listing); !beyond {
 		listing = nil
 	}
 	if l.holds() || l.released.Load() {
@@ -120,11 +120,11 @@ func (o *overlays) dropOrphans() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for id, known := range o.foreign {
-		if c := o.pool.servers[id.Server].config; o.pool.cluster.Holding(known.Holder) {
+		if s := o.pool.Server(id.Server); o.pool.cluster.Holding(known.Holder) {
 			known.confirmed = time.Now()
-		} else if c.IsChild() || time.Since(known.confirmed) > c.IdleTimeout {
+		} else if s == nil || s.config.IsChild() || time.Since(known.confirmed) > s.config.IdleTimeout {
 			delete(o.foreign, id)
-			o.pool.observer.Listed(c, id.Owner, nil)
+			o.pool.observer.Listed(id.Server, id.Owner, nil)
 		}
 	}
 }
@@ -132,7 +132,7 @@ func (o *overlays) dropOrphans() {
 // relistAtHolder passes on the notices of change that a guest's calls bring, until the
 // instance ends or this replica has become the holder.
 func (in *instance) relistAtHolder() {
-	for l := in.link; !l.holds() && l.server.pool.cluster.Serving().Err() == nil; in.settled() {
+	for l := in.link; !l.holds() && !l.server.retired() && l.server.pool.cluster.Serving().Err() == nil; in.settled() {
 		select {
 		case <-in.ctx.Done():
 			return

@@ -44,7 +44,7 @@ func (p *Pool) countProcess(ctx context.Context, owner wire.Owner) (processPlace
 func (p *Pool) takePlace(user wire.Owner) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch mine, all := p.limits.ProcessesPerUser, p.limits.Processes; {
+	switch mine, all := p.limits.Load().ProcessesPerUser, p.limits.Load().Processes; {
 	case p.working.Of(user) >= mine:
 		return false, wire.Limited("you have %d server processes running, which is the limit (limits.processesPerUser): try again later", mine)
 	case p.working.Total() >= all:

@@ -12,6 +12,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
@@ -24,17 +25,17 @@ type Observer interface {
 	// Listed takes all that a server lists to owner, which is zero for the catalog.
 	// A nil listing withdraws an owner's. It reports whether the owner is shown
 	// anything that the catalog does not have.
-	Listed(server *config.Server, owner wire.Owner, listing *wire.Listing) bool
+	Listed(server string, owner wire.Owner, listing *wire.Listing) bool
 	// Reach returns the way to the clients of a private link's owner.
-	Reach(server *config.Server, owner wire.Owner) wire.Peer
+	Reach(server string, owner wire.Owner) wire.Peer
 }
 
-// Pool runs the servers of one configuration.
+// Pool runs the configured servers.
 type Pool struct {
-	limits   config.Limits
+	limits   atomic.Pointer[config.Limits]
 	dataDir  string
 	observer Observer
-	servers  map[string]*Server
+	servers  atomic.Pointer[map[string]*Server]
 	cluster  *cluster.Cluster
 	guests   guests
 	overlays *overlays
@@ -59,50 +60,51 @@ type Pool struct {
 // NewPool returns a pool whose servers are not started yet.
 func NewPool(c *config.Config, replicas *cluster.Cluster, observer Observer) *Pool {
 	p := &Pool{
-		limits: c.Limits, dataDir: c.DataDir, observer: observer, servers: map[string]*Server{},
+		dataDir: c.DataDir, observer: observer,
 		links: map[wire.Owner]map[*Server]*link{}, unlisted: map[*link]time.Time{}, cluster: replicas, shaken: wire.NewSignal(),
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.listening, p.stopListening = context.WithCancel(p.ctx)
 	p.guests, p.overlays = newGuests(p), newOverlays(p)
 	replicas.Watch(p.shaken.Raise)
-	for key, server := range c.Servers {
-		p.servers[key] = newServer(p, server)
-	}
+	p.limits.Store(&c.Limits)
+	p.servers.Store(new(p.serversOf(c, nil)))
 	return p
 }
 
 // Start connects to every server in the background.
 func (p *Pool) Start() {
-	sweep := 30 * time.Second
-	for _, s := range p.servers {
-		sweep = min(sweep, max(s.config.IdleTimeout/2, 10*time.Millisecond))
+	for _, s := range p.all() {
 		p.spawn(s.supervise)
 	}
 	p.spawn(func() {
-		ticker := time.NewTicker(sweep)
-		defer ticker.Stop()
-		for {
+		for swept := time.Now(); ; p.tend() {
+			sweep := 30 * time.Second
+			for _, s := range p.all() {
+				sweep = min(sweep, max(s.config.IdleTimeout/2, 10*time.Millisecond))
+			}
 			select {
 			case <-p.ctx.Done():
 				return
-			case <-ticker.C:
+			case swept = <-time.After(time.Until(swept.Add(sweep))):
 				p.closeIdle()
 			case <-p.shaken:
 			}
-			p.tend()
 		}
 	})
 }
 
-// Server returns the server with this key.
-func (p *Pool) Server(key string) *Server { return p.servers[key] }
+func (p *Pool) all() map[string]*Server { return *p.servers.Load() }
+
+// Server returns the server with this key, or nil.
+func (p *Pool) Server(key string) *Server { return p.all()[key] }
 
 // Tried blocks until every server has been listed or has failed once, or ctx ends.
 func (p *Pool) Tried(ctx context.Context) {
-	for _, s := range p.servers {
+	for _, s := range p.all() {
 		select {
 		case <-s.tried:
+		case <-s.ctx.Done():
 		case <-ctx.Done():
 		}
 	}
@@ -115,7 +117,7 @@ func (p *Pool) Close() {
 	p.mu.Unlock()
 	p.stop(errClosed)
 	p.background.Wait()
-	for _, s := range p.servers {
+	for _, s := range p.all() {
 		s.endpoint.closeIdle()
 	}
 }
@@ -137,13 +139,15 @@ func (p *Pool) acquire(s *Server, owner wire.Owner, opener *wire.Client) (*link,
 	defer p.mu.Unlock()
 	l := p.links[owner][s]
 	switch {
+	case s.retired():
+		return nil, errReplaced
 	case l != nil:
 	case opener == nil:
 		return nil, nil
-	case s.links >= p.limits.LinksPerServer:
+	case s.links >= p.limits.Load().LinksPerServer:
 		return nil, wire.Limited("server %s has %d open links, which is its limit (limits.linksPerServer): try again later", s.config.Key, s.links)
-	case p.linkCount.Of(owner.User()) >= p.limits.LinksPerUser:
-		return nil, wire.Limited("you have %d open links to servers, which is the limit (limits.linksPerUser): end a session, or try again later", p.limits.LinksPerUser)
+	case p.linkCount.Of(owner.User()) >= p.limits.Load().LinksPerUser:
+		return nil, wire.Limited("you have %d open links to servers, which is the limit (limits.linksPerUser): end a session, or try again later", p.limits.Load().LinksPerUser)
 	default:
 		if p.links[owner] == nil {
 			p.links[owner] = map[*Server]*link{}
@@ -163,6 +167,8 @@ func (p *Pool) release(l *link) {
 		l.holders--
 		l.lastUsed = time.Now()
 		p.mu.Unlock()
+	} else {
+		l.server.sharing.Add(-1)
 	}
 }
 
@@ -170,7 +176,7 @@ func (p *Pool) release(l *link) {
 func (p *Pool) find(id linkID) *link {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.links[id.Owner][p.servers[id.Server]]
+	return p.links[id.Owner][p.Server(id.Server)]
 }
 
 func (p *Pool) privateLinks() (all []*link) {
@@ -207,7 +213,7 @@ func (l *link) idle() time.Duration {
 }
 
 func (p *Pool) closeIdle() {
-	for _, s := range p.servers {
+	for _, s := range p.all() {
 		s.common.hasTasks() // which forgets those that have expired
 	}
 	idle := p.privateLinks()

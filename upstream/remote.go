@@ -133,7 +133,7 @@ func (c *call) isAnsweredBy(m *wire.Message) bool {
 }
 
 func (r *remote) read(resp *http.Response) (body []byte, err error) {
-	limit := int64(r.server.pool.limits.MessageSize)
+	limit := int64(r.server.pool.limits.Load().MessageSize)
 	switch {
 	case resp.ContentLength > limit:
 		return nil, r.server.pool.tooLarge()

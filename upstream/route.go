@@ -65,9 +65,8 @@ func (l *link) serveAmong(ctx context.Context, req *wire.Request, peer wire.Peer
 
 // serveWhile serves a subscription, which ends with [cluster.ErrMoved] when term does.
 func (l *link) serveWhile(ctx, term context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(term, func() { cancel(cluster.ErrMoved) })()
+	ctx, cancel := until(ctx, term, cluster.ErrMoved)
+	defer cancel()
 	return l.serve(ctx, req, peer)
 }
 
@@ -82,7 +81,7 @@ func (l *link) routeWatch(ctx context.Context, req *wire.Request, peer wire.Peer
 	return cmp.Or(context.Cause(ctx), errClosed)
 }
 
-// lastingWatch is the peer of a subscription that is made again with each holder.
+// lastingWatch is the peer of a subscription that is made again with each holder, or with each config of its server.
 type lastingWatch struct {
 	wire.Peer
 	uri  string
@@ -112,14 +111,23 @@ func (s *Server) target() string { return string(s.config.Isolation) + " " + s.c
 // serveForwarded takes a request that another replica has decided and recorded.
 func (p *Pool) serveForwarded(ctx context.Context, target string, req *wire.Request, peer wire.Peer) (result wire.Result, err error) {
 	_, key, _ := strings.Cut(target, " ")
-	s := p.servers[key]
+	s := p.Server(key)
 	switch {
 	case s == nil || s.target() != target:
 		return result, errOtherConfig
-	case s.config.Isolation == config.Shared && req.Method == wire.Subscribe:
-		result, err = s.common.serveWhile(ctx, p.cluster.Serving(), req, peer)
 	case s.config.Isolation == config.Shared:
-		result, err = s.common.serve(ctx, req, peer)
+		l, failed := s.share()
+		if failed != nil {
+			return result, failed
+		}
+		defer p.release(l)
+		if req.Method != wire.Subscribe {
+			result, err = l.serve(ctx, req, peer)
+			break
+		}
+		ctx, cancel := until(ctx, s.ctx, errReplaced)
+		defer cancel()
+		result, err = l.serveWhile(ctx, p.cluster.Serving(), req, peer)
 	default:
 		l, failed := p.acquireHeld(linkID{key, s.ownerOf(req)}, &req.Client)
 		if failed != nil {
@@ -135,7 +143,7 @@ var errOtherConfig = wire.Failuref(wire.OutcomeError, "the gateway's replicas di
 
 // acquireHeld is acquire for a link that another replica takes for this one's.
 func (p *Pool) acquireHeld(id linkID, opener *wire.Client) (*link, error) {
-	s := p.servers[id.Server]
+	s := p.Server(id.Server)
 	switch {
 	case s == nil:
 		return nil, errOtherConfig

@@ -14,8 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// Server is one configured MCP server. It is a [wire.Handler] for requests in the
-// server's own names.
+// Server is one configured MCP server. It takes requests in the server's own names.
 type Server struct {
 	pool     *Pool
 	config   *config.Server
@@ -24,8 +23,13 @@ type Server struct {
 	common   *link               // lists the catalog, and carries calls if the server is shared
 	dialect  atomic.Pointer[dialect]
 	noise    atomic.Int64
-	isSelf   atomic.Bool // it has turned out to be this gateway
-	links    int         // private ones; guarded by pool.mu
+	isSelf   atomic.Bool  // it has turned out to be this gateway
+	links    int          // private ones; guarded by pool.mu
+	sharing  atomic.Int64 // the requests that use the common link
+
+	// ctx ends when a reload changes or removes the server. Its links outlast that.
+	ctx  context.Context
+	stop context.CancelCauseFunc
 
 	tried    chan struct{}
 	tryOnce  sync.Once
@@ -54,15 +58,18 @@ type Status struct {
 
 func newServer(p *Pool, c *config.Server) *Server {
 	s := &Server{pool: p, config: c, scrub: redact.Known(c.Secrets), tried: make(chan struct{}), status: Status{State: Starting}}
-	if !c.IsChild() {
+	if s.ctx, s.stop = context.WithCancelCause(p.ctx); !c.IsChild() {
 		s.endpoint = newEndpoint(c)
 	}
 	s.common = newLink(s, wire.Owner{}, wire.Client{})
 	return s
 }
 
-// Status returns how the server is doing.
+// Status returns how the server is doing. A nil one is about to be started.
 func (s *Server) Status() Status {
+	if s == nil {
+		return Status{State: Starting}
+	}
 	s.statusMu.Lock()
 	defer s.statusMu.Unlock()
 	status := s.status
@@ -72,9 +79,12 @@ func (s *Server) Status() Status {
 	return status
 }
 
-// Handle implements [wire.Handler]. A resources/subscribe request is acknowledged
-// through peer, and then lasts until ctx ends.
-func (s *Server) Handle(ctx context.Context, req *wire.Request, peer wire.Peer) (result wire.Result, err error) {
+func (s *Server) handle(ctx context.Context, req *wire.Request, peer wire.Peer) (result wire.Result, err error) {
+	if req.Method == wire.Subscribe {
+		var cancel func()
+		ctx, cancel = until(ctx, s.ctx, errReplaced)
+		defer cancel()
+	}
 	l, err := s.linkFor(ctx, req)
 	if err != nil {
 		return result, s.explain(err)
@@ -144,21 +154,42 @@ func (s *Server) ownerOf(req *wire.Request) wire.Owner {
 
 func (s *Server) linkFor(ctx context.Context, req *wire.Request) (*link, error) {
 	if s.config.Isolation == config.Shared {
-		return s.common, nil
+		return s.share()
 	}
 	if !s.config.IsChild() {
 		if s.dialect.Load() == nil {
 			ctx, cancel := s.withTimeout(ctx)
 			defer cancel()
-			if _, err := s.common.connect(ctx); err != nil {
+			if _, err := s.common.connect(ctx); s.retired() {
+				return nil, errReplaced
+			} else if err != nil {
 				return nil, err
 			}
 		}
 		if s.dialect.Load().modernFor(req.Client) {
-			return s.common, nil // a modern remote server keeps nothing between requests
+			return s.share() // a modern remote server keeps nothing between requests
 		}
 	}
 	return s.pool.acquire(s, s.ownerOf(req), &req.Client)
+}
+
+// share is [Pool.acquire] for the common link.
+func (s *Server) share() (*link, error) {
+	if s.sharing.Add(1); s.retired() {
+		s.sharing.Add(-1)
+		return nil, errReplaced
+	}
+	return s.common, nil
+}
+
+// until returns a context that also ends, with cause, when term does.
+func until(ctx, term context.Context, cause error) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(term, func() { cancel(cause) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
 }
 
 func (s *Server) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -171,19 +202,20 @@ func (s *Server) supervise() {
 	if s.config.IsChild() {
 		retry.longest = longestRestart
 	}
-	for !s.isSelf.Load() && retry.next(s.pool.ctx) {
-		in, err := s.common.connect(s.pool.ctx)
+	for !s.isSelf.Load() && retry.next(s.ctx) {
+		in, err := s.common.connect(s.ctx)
 		if err == nil {
 			err = in.follow()
 		}
-		if s.pool.ctx.Err() == nil {
-			s.report(Status{State: Down, Problem: s.describe(err)})
-		}
+		s.report(Status{State: Down, Problem: s.describe(err)})
 	}
 }
 
 // report sets the status, and logs it if it is news.
 func (s *Server) report(status Status) {
+	if s.ctx.Err() != nil {
+		return
+	}
 	s.statusMu.Lock()
 	before := s.status
 	s.status = status

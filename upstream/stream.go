@@ -53,7 +53,7 @@ func (r *remote) consume(body io.ReadCloser, events *eventReader, on *call) (*wi
 }
 
 func (r *remote) newEventReader() *eventReader {
-	return &eventReader{limit: int(r.server.pool.limits.MessageSize)}
+	return &eventReader{limit: int(r.server.pool.limits.Load().MessageSize)}
 }
 
 // await reads a call's stream up to its response. A legacy stream that breaks is

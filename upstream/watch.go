@@ -18,9 +18,8 @@ func uriParams(uri string) wire.Object { return wire.Object{wire.Text("uri", uri
 // watch holds a subscription until ctx ends, across restarts of the server. It
 // returns early only if the subscription cannot be made in the first place.
 func (l *link) watch(ctx context.Context, req *wire.Request, peer wire.Peer) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(l.ctx, func() { cancel(errClosed) })()
+	ctx, cancel := until(ctx, l.ctx, errClosed)
+	defer cancel()
 	uri, w := req.Params.Text("uri"), &watcher{peer}
 	defer l.dropWatcher(uri, w)
 

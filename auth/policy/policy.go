@@ -1,166 +1,211 @@
-// Package policy decides what a caller's roles allow. Lists and calls ask the
-// same function, so that what is hidden cannot be used.
+// Package policy decides what a caller's roles allow, and which limits, profiles and
+// cache rules cover a call. Lists and calls ask the same function, so that what is
+// hidden cannot be used.
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// Target is a tool, prompt, resource or template, under its server's key and the
-// server's own name for it, so that no renaming gets round a rule.
-type Target struct {
-	Server   string
-	Kind     wire.Kind
-	Name     string
-	ReadOnly bool // the tool is annotated as read-only
-}
-
 // Decision is an answer and the rule behind it.
 type Decision struct {
 	Allowed bool
 	Denied  bool // by a deny rule, and not only for want of an allow rule
-	Reason  string
+	// Depends says that what the query does not have could still deny it, or hold it for approval.
+	Depends  bool
+	Approval config.Approval
+	Reason   string
 }
 
-// Policy is a compiled set of roles. It never changes.
+// The words of a [Decision.Reason]. Audit records keep them, and a replay reads them.
+const (
+	AllowedBy    = "allowed by "
+	DeniedBy     = "denied by "
+	NoRule       = "no rule allows it"
+	WithApproval = " with approval: "
+)
+
+// Policy is the compiled rules of a config. It never changes.
 type Policy struct {
-	roles map[string]role
+	serial    int64
+	roles     map[string]*role
+	members   map[config.Member][]string
+	limits    []*Limit
+	cache     []*CacheRule
+	profiles  map[string]*Profile
+	selectors []*selector // of all those
 }
 
-type role struct{ allow, deny []*rule }
+type role struct {
+	allow, deny []rule
+	approve     []*selector
+	personal    bool
+}
 
 type rule struct {
-	place    string // as in roles.developer.allow[0]
-	decision Decision
-	servers  patterns
-	names    [len(wire.Kinds)]patterns // nil for a kind that the rule does not cover
-	except   patterns
-	readOnly bool
-	source   config.Rule
+	*selector
+	approval config.Approval
+	reason   string
 }
 
-// New compiles roles, and adds the built-in one.
-func New(roles map[string]config.Role) *Policy {
-	p := &Policy{roles: map[string]role{}}
-	for name, r := range roles {
-		p.roles[name] = role{compile(name, true, r.Allow), compile(name, false, r.Deny)}
+var serials atomic.Int64
+
+// New compiles a checked config, and adds the built-in role.
+func New(c *config.Config) *Policy {
+	p := &Policy{serial: serials.Add(1), roles: map[string]*role{}, members: map[config.Member][]string{}, profiles: map[string]*Profile{}}
+	everything := new(Policy).newSelector("the built-in role admin", true, config.Selector{Servers: []string{"*"}})
+	for _, name := range slices.Sorted(maps.Keys(c.Roles)) {
+		p.roles[name] = p.newRole("roles."+name, c.Roles[name])
+		for _, member := range membersOf(c, c.Roles[name].Members) {
+			p.members[member] = append(p.members[member], name)
+		}
 	}
-	everything := compile(config.AdminRole, true, []config.Rule{{Servers: []string{"*"}}})
-	everything[0].decision.Reason = "allowed by the built-in role admin"
-	p.roles[config.AdminRole] = role{allow: everything}
+	p.roles[config.AdminRole] = &role{allow: []rule{{selector: everything, reason: AllowedBy + everything.place}}, approve: []*selector{everything}}
+	p.addScopes(c)
 	return p
 }
 
-func compile(roleName string, allows bool, rules []config.Rule) []*rule {
-	key, verb := "deny", "denied"
-	if allows {
-		key, verb = "allow", "allowed"
+func membersOf(c *config.Config, entries []string) (all []config.Member) {
+	for _, entry := range entries {
+		members, _ := c.Auth.Members(entry) // the config is checked
+		all = append(all, members...)
 	}
-	compiled := make([]*rule, len(rules))
-	for i, source := range rules {
-		place := fmt.Sprintf("roles.%s.%s[%d]", roleName, key, i)
-		r := &rule{
-			place: place, decision: Decision{allows, !allows, verb + " by " + place}, source: source,
-			servers: newPatterns(source.Servers), except: newPatterns(source.Except), readOnly: source.ReadOnly,
-		}
-		for kind, names := range namesByKind(source) {
-			if source.Tools == nil && source.Prompts == nil && source.Resources == nil {
-				names = []string{"*"}
-			}
-			r.names[kind] = newPatterns(names)
-		}
-		compiled[i] = r
-	}
-	return compiled
+	return all
 }
 
-func namesByKind(r config.Rule) [len(wire.Kinds)][]string {
-	return [...][]string{wire.Tool: r.Tools, wire.Prompt: r.Prompts, wire.Resource: r.Resources, wire.Template: r.Resources}
+func (p *Policy) newRole(key string, source config.Role) *role {
+	r := new(role)
+	for i, allow := range source.Allow {
+		s := p.newSelector(fmt.Sprintf("%s.allow[%d]", key, i), true, allow.Selector)
+		r.allow = append(r.allow, rule{s, allow.Approval, AllowedBy + s.place})
+		if allow.Approval != config.NoApproval {
+			r.allow[i].reason += WithApproval + string(allow.Approval)
+		}
+	}
+	for i, deny := range source.Deny {
+		s := p.newSelector(fmt.Sprintf("%s.deny[%d]", key, i), false, deny)
+		r.deny = append(r.deny, rule{selector: s, reason: DeniedBy + s.place})
+	}
+	for i, approve := range source.Approve {
+		r.approve = append(r.approve, p.newSelector(fmt.Sprintf("%s.approve[%d]", key, i), true, approve))
+	}
+	r.personal = slices.ContainsFunc(slices.Concat(r.allow, r.deny), func(r rule) bool { return r.Condition != nil && r.Condition.Personal })
+	return r
 }
 
-// Decide says whether roles allow the use of t. Nothing is allowed unless a rule
-// says so, and a deny rule of any role wins.
-func (p *Policy) Decide(roles []string, t Target) Decision {
-	name := readings{exact: t.Name}
-	if t.Kind.HasURI() {
-		name = readURI(t.Name)
+// Assign returns the caller with the roles that this policy gives them.
+func (p *Policy) Assign(caller *wire.Caller) *wire.Caller {
+	if caller.Policy == p.serial {
+		return caller
 	}
-	decision := Decision{Reason: "no rule allows it"}
-	for _, roleName := range roles {
-		role := p.roles[roleName]
+	c := *caller
+	roles := slices.Concat(c.Carried, p.members[config.Member{Issuer: c.Issuer, Name: c.Subject}])
+	for _, group := range c.Groups {
+		roles = append(roles, p.members[config.Member{Issuer: c.Issuer, Group: true, Name: group}]...)
+	}
+	slices.Sort(roles)
+	c.Roles, c.Policy = slices.Compact(roles), p.serial
+	return &c
+}
+
+var noRole role
+
+func (p *Policy) role(name string) *role { return cmp.Or(p.roles[name], &noRole) }
+
+// Personal reports whether two callers with these roles can be allowed different things.
+func (p *Policy) Personal(roles []string) bool {
+	return slices.ContainsFunc(roles, func(name string) bool { return p.role(name).personal })
+}
+
+var strictness = map[config.Approval]int{config.ByUser: 1, config.ByApprover: 2}
+
+// Decide says whether the caller's roles allow a query. Nothing is allowed unless a rule says
+// so. A deny rule of any role wins, and so does the strictest approval that any rule asks for.
+func (p *Policy) Decide(q *Query) Decision {
+	name, depends := q.readings(), false
+	var sure, maybe, holding, missed *rule
+	var fault error
+	for _, roleName := range q.Caller.Roles {
+		role := p.role(roleName)
 		for _, r := range role.deny {
-			if r.matches(t, name) {
-				return r.decision
+			switch v, err := r.judge(q, name); v {
+			case met:
+				return Decision{Denied: true, Reason: r.reason}
+			case failed:
+				return Decision{Denied: true, Reason: r.reason + ", whose condition failed: " + err.Error()}
+			case unknown:
+				depends = true
 			}
 		}
-		for _, r := range role.allow {
-			if !decision.Allowed && r.matches(t, name) {
-				decision = r.decision
+		for i := range role.allow {
+			r := &role.allow[i]
+			holds := r.approval != config.NoApproval
+			if sure != nil && !holds {
+				continue
+			}
+			v, err := r.judge(q, name)
+			switch {
+			case v == met:
+				sure = cmp.Or(sure, r)
+			case v == unknown:
+				maybe, depends = cmp.Or(maybe, r), depends || holds
+			case v != other && missed == nil:
+				missed, fault = r, err
+			}
+			if holds && (v == met || v == failed) && (holding == nil || strictness[r.approval] > strictness[holding.approval]) {
+				holding = r
 			}
 		}
 	}
-	return decision
+	switch {
+	case sure != nil || maybe != nil:
+		deciding := cmp.Or(holding, sure, maybe)
+		return Decision{Allowed: true, Depends: depends || sure == nil, Approval: deciding.approval, Reason: deciding.reason}
+	case fault != nil:
+		return Decision{Reason: NoRule + ": the condition of " + missed.place + " failed: " + fault.Error()}
+	case missed != nil:
+		return Decision{Reason: NoRule + ": the condition of " + missed.place + " is false"}
+	}
+	return Decision{Reason: cmp.Or(withRemark(q.Caller), NoRule)}
 }
 
-// matches settles every doubt about how a server will read a name against the caller.
-func (r *rule) matches(t Target, name readings) bool {
-	if !r.servers.match(t.Server) || r.readOnly && t.Kind == wire.Tool && !t.ReadOnly {
-		return false
+func withRemark(c *wire.Caller) string {
+	if c.Remark == "" {
+		return ""
 	}
-	if r.decision.Allowed {
-		return name.surely(r.names[t.Kind]) && !name.possibly(r.except)
-	}
-	return name.possibly(r.names[t.Kind]) && !name.surely(r.except)
+	return NoRule + ", and " + c.Remark
 }
 
-// Unmatched names each pattern that matches none of the servers, or nothing that
-// they offer. Servers that are not in offers are taken to offer anything.
-func (p *Policy) Unmatched(servers []string, offers map[string][]Target) []string {
-	var found []string
-	for _, name := range slices.Sorted(maps.Keys(p.roles)) {
-		for _, r := range slices.Concat(p.roles[name].allow, p.roles[name].deny) {
-			if name != config.AdminRole {
-				found = append(found, r.unmatched(servers, offers)...)
+// Trace says, for people, what each rule of the caller's that is about the target makes of a query.
+func (p *Policy) Trace(q *Query) (lines []string) {
+	words := map[verdict]string{met: "applies", unmet: "does not apply", failed: "has a condition that fails", unknown: "depends on what is not given"}
+	for _, name := range q.Caller.Roles {
+		for _, r := range slices.Concat(p.role(name).deny, p.role(name).allow) {
+			if v, _ := r.judge(q, q.readings()); v != other && r.When != "" {
+				lines = append(lines, r.place+" "+words[v]+" (when: "+r.When+")")
+			} else if v != other {
+				lines = append(lines, r.place+" "+words[v])
 			}
 		}
 	}
-	return found
+	return lines
 }
 
-func (r *rule) unmatched(servers []string, offers map[string][]Target) (found []string) {
-	for _, text := range r.source.Servers {
-		if !slices.ContainsFunc(servers, newPattern(text).match) {
-			found = append(found, fmt.Sprintf("%s: %q matches no server", r.place, text))
-		}
-	}
-	var targets []Target
-	for _, server := range servers {
-		if offered, known := offers[server]; r.servers.match(server) {
-			if !known {
-				return found
-			}
-			targets = append(targets, offered...)
-		}
-	}
-	if !slices.ContainsFunc(servers, r.servers.match) {
-		return found
-	}
-	check := func(noun string, texts []string, kinds ...wire.Kind) {
-		for _, text := range texts {
-			p := newPattern(text)
-			if !slices.ContainsFunc(targets, func(t Target) bool { return slices.Contains(kinds, t.Kind) && p.reaches(t) }) {
-				found = append(found, fmt.Sprintf("%s: %q matches no %s of its servers", r.place, text, noun))
-			}
-		}
-	}
-	check("tool", r.source.Tools, wire.Tool)
-	check("prompt", r.source.Prompts, wire.Prompt)
-	check("resource", r.source.Resources, wire.Resource, wire.Template)
-	check("tool, prompt or resource", r.source.Except, wire.Tool, wire.Prompt, wire.Resource, wire.Template)
-	return found
+// Approves reports whether the query's caller may approve such a call of someone else's.
+func (p *Policy) Approves(q *Query) bool {
+	return slices.ContainsFunc(q.Caller.Roles, func(name string) bool {
+		return slices.ContainsFunc(p.role(name).approve, func(s *selector) bool { return s.selects(q) })
+	})
+}
+
+// ApprovesAny reports whether any of the roles has that permission.
+func (p *Policy) ApprovesAny(roles []string) bool {
+	return slices.ContainsFunc(roles, func(name string) bool { return p.role(name).approve != nil })
 }

@@ -12,18 +12,11 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/config"
-	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 func auditCommand(s *source) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "audit",
-		Short: "Read the audit log, whether or not the gateway is running",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(exportCommand(s), shipCommand(s), &cobra.Command{
+	return group("audit", "Read the audit log, whether or not the gateway is running", exportCommand(s), shipCommand(s), &cobra.Command{
 		Use:   "verify",
 		Short: "Check that no entry was changed, removed, inserted or reordered",
 		Args:  cobra.NoArgs,
@@ -40,7 +33,6 @@ func auditCommand(s *source) *cobra.Command {
 			})
 		},
 	})
-	return cmd
 }
 
 // withAuditLog runs use on the audit log, once it has all that any journal holds.
@@ -50,19 +42,11 @@ func withAuditLog(ctx context.Context, s *source, use func(store *audit.Store, s
 	if err != nil {
 		return err
 	}
-	db, err := database.Open(c.DatabaseURL, c.DataDir)
+	db, err := openDatabase(ctx, c, false)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	// An empty answer from the wrong place would pass for "nothing happened".
-	if exists, err := db.Exists(ctx); err != nil {
-		return err
-	} else if !exists {
-		return fmt.Errorf("there is no audit log in %s: has a gateway run with this config?", db.Place)
-	} else if _, err := db.Prepare(ctx); err != nil {
-		return err
-	}
 	secret, noSecret := readSecret(c)
 	store := audit.NewStore(db)
 	behind := noSecret // without it the database can be read, and no journal can be closed

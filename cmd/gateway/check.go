@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 )
@@ -31,7 +32,7 @@ func checkCommand(s *source) *cobra.Command {
 			defer stop()
 			faults, warnings := printReport(cmd.OutOrStdout(), c, gateway.Check(ctx, c, offline))
 			if !offline {
-				faults += checkStores(ctx, cmd.OutOrStdout(), c)
+				faults += checkStores(ctx, cmd.OutOrStdout(), c) + checkIssuers(cmd.OutOrStdout(), c)
 			} else {
 				fmt.Fprintln(cmd.OutOrStdout(), "note: offline, the rules' tools, prompts and resources are not checked")
 			}
@@ -47,6 +48,19 @@ func checkCommand(s *source) *cobra.Command {
 	cmd.Flags().BoolVar(&offline, "offline", false, "start no server and connect to none")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	return cmd
+}
+
+// checkIssuers fetches the keys of each issuer, and returns how many fail.
+func checkIssuers(out io.Writer, c *config.Config) (faults int) {
+	for _, issuer := range c.Auth.Issuers {
+		if err := auth.Probe(&issuer); err != nil {
+			faults++
+			fmt.Fprintf(out, "error: issuer %s: %v\n", issuer.Name, err)
+		} else {
+			fmt.Fprintf(out, "note: the keys of issuer %s can be fetched\n", issuer.Name)
+		}
+	}
+	return faults
 }
 
 // checkStores connects to Redis and PostgreSQL, changes nothing, and returns how many fail.

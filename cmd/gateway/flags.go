@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 )
@@ -26,7 +27,12 @@ func (s *span) Set(text string) error {
 	return nil
 }
 
-func (s *span) String() string { return strings.TrimSuffix(time.Duration(*s).String(), "0m0s") }
+func (s *span) String() string {
+	if days := time.Duration(*s) / (24 * time.Hour); days > 1 {
+		return fmt.Sprint(int(days), "d")
+	}
+	return strings.TrimSuffix(time.Duration(*s).String(), "0m0s")
+}
 
 func (*span) Type() string { return "duration" }
 

@@ -9,7 +9,8 @@ import (
 
 // layers lists the packages of the binary from the top down. Each may import only later ones.
 var layers = []string{
-	"cmd/gateway", "gateway/transport", "gateway", "gateway/catalog", "gateway/llm", "gateway/status", "upstream", "session", "audit", "auth", "auth/policy", "config",
+	"cmd/gateway", "gateway/transport", "gateway/admin", "gateway", "gateway/catalog", "gateway/llm", "gateway/status",
+	"upstream", "session", "audit", "auth", "registry", "auth/policy", "config", "auth/condition",
 	"cluster", "internal/database", "internal/http1", "internal/seal", "internal/redact", "internal/wire",
 }
 

@@ -20,15 +20,19 @@ func printWelcome(out io.Writer, s *source, c *config.Config, endpoint string) {
 	if s.DataDir != "" {
 		flags += " --data-dir " + shellWord(s.DataDir)
 	}
+	command := "token"
+	if !c.Auth.LocalTokens {
+		command = "keys create"
+	}
 	fmt.Fprintf(out, `MCP Gateway %s is listening at %s
 Its data folder is %s
 
 To connect a client, make a token:
-  gateway token %s --subject YOU --role admin
+  gateway %s %s --subject YOU --role admin
 and add this to the client's servers:
   "gateway": {"type": "http", "url": %q, "headers": {"Authorization": "Bearer TOKEN"}}
 
-`, wire.BuildVersion(), endpoint, c.DataDir, flags, endpoint)
+`, wire.BuildVersion(), endpoint, c.DataDir, command, flags, endpoint)
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:@%+=,-]+$`)

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -19,7 +22,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
-	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
@@ -27,6 +29,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/transport"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
 // connectTime is how long a start waits for a database that does not answer.
@@ -35,7 +38,7 @@ const connectTime = 10 * time.Second
 // daemon is the parts of a running gateway.
 type daemon struct {
 	source   *source
-	config   *config.Config
+	config   *config.Config // at the start
 	secret   string
 	name     string
 	listener net.Listener
@@ -46,7 +49,8 @@ type daemon struct {
 	server   *http.Server
 
 	cancelRequests context.CancelCauseFunc
-	reloadError    atomic.Value // a string
+	digest         atomic.Pointer[string] // of the config in use
+	reloadError    atomic.Value           // a string
 }
 
 func serveCommand(s *source) *cobra.Command {
@@ -72,10 +76,12 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 	go paceCollector(ctx)
 
 	d := &daemon{source: s}
+	s.Sources = config.Sources{}
 	if d.config, d.secret, err = s.loadWithSecret(); err != nil {
 		return err
 	}
 	c := d.config
+	d.digest.Store(new(c.Digest(d.secret)))
 	if d.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", c.Listen); err != nil {
 		return fmt.Errorf("%w: choose another address with listen, or with --listen", err)
 	}
@@ -99,19 +105,21 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 		}
 	}()
 
-	d.gateway = gateway.New(c, d.secret, d.replicas, d.log)
+	d.gateway = gateway.New(c, d.secret, d.replicas, d.log, registry.NewStore(db, d.secret))
 	defer d.gateway.Close()
-	d.front = transport.New(c, d.replicas, auth.New(c, d.secret), d.gateway)
+	d.front = transport.New(c, d.replicas, d.gateway)
 	defer d.front.Close()
 	d.replicas.Start()
 	d.gateway.Join()
 	defer d.keepPosted(ctx)()
-	printWelcome(out, s, c, cmp.Or(c.PublicURL, localURL(c, d.listener))+"/mcp")
+	printWelcome(out, s, c, baseURL(c, d.listener.Addr().String())+"/mcp")
 	if c.PublicURL != "" {
 		slog.Info("listening", "address", d.listener.Addr(), "replica", d.name)
 	}
 	failed := d.listen(ctx)
 	defer d.cancelRequests(gateway.ErrStopping)
+	stopWatching := background(ctx, func(ctx context.Context) { d.watch(ctx, hangups) })
+	defer stopWatching()
 
 	for started := d.gateway.Started(); ; {
 		select {
@@ -121,10 +129,9 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 			return explainSecret(c, err)
 		case <-started:
 			started = nil
-			printReport(out, c, d.gateway.Report())
-		case <-hangups:
-			d.reload()
+			printReport(out, d.gateway.Config(), d.gateway.Report())
 		case <-signals:
+			stopWatching()
 			d.stop(ctx, signals)
 			return nil
 		}
@@ -162,62 +169,70 @@ func (d *daemon) listen(ctx context.Context) <-chan error {
 		ReadTimeout:       2 * time.Minute,
 		IdleTimeout:       11 * time.Minute, // longer than that of load balancers, so that they close first
 		MaxHeaderBytes:    256 << 10,
-		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+		ErrorLog:          log.New(serverLog{}, "", 0),
+	}
+	if d.config.TLS.Certificate != nil {
+		d.listener = tls.NewListener(d.listener, &tls.Config{GetCertificate: d.certificate, NextProtos: []string{"http/1.1"}})
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- d.server.Serve(d.listener) }()
 	return failed
 }
 
-// reload reads the config again, and says why it is not the one in use.
-func (d *daemon) reload() {
-	c, err := d.source.load()
-	if err == nil && (c.Digest(d.secret) != d.config.Digest(d.secret) || c.RedisURL != d.config.RedisURL || c.DatabaseURL != d.config.DatabaseURL) {
-		err = errors.New("the config has changed: restart the gateway to apply it")
+// serverLog takes the lines of net/http. Anyone can cause those about TLS, and probes do.
+type serverLog struct{}
+
+func (serverLog) Write(line []byte) (int, error) {
+	level := slog.LevelWarn
+	if bytes.Contains(line, []byte("TLS handshake error")) {
+		level = slog.LevelDebug
 	}
-	if err != nil {
-		d.reloadError.Store(err.Error())
-		slog.Warn("SIGHUP: the config in use stays", "error", err)
-	} else {
-		d.reloadError.Store("")
-		slog.Info("SIGHUP: the config is unchanged")
-	}
+	slog.Log(context.Background(), level, string(bytes.TrimSpace(line)))
+	return len(line), nil
 }
 
 // keepPosted reports how the replica is doing, until done is called.
 func (d *daemon) keepPosted(ctx context.Context) (done func()) {
-	fixed := status.Replica{Name: d.name, Version: wire.BuildVersion(), Started: time.Now().UTC().Truncate(time.Second), ConfigDigest: d.config.Digest(d.secret), Journal: d.log.Journal()}
-	servers := d.config.SortedServers()
+	fixed := status.Replica{Name: d.name, Version: wire.BuildVersion(), Started: time.Now().UTC().Truncate(time.Second), Journal: d.log.Journal()}
 	report := func() status.Replica {
 		r, backlog := fixed, d.log.Backlog()
-		r.AuditBacklog, r.AuditError = backlog.Entries, backlog.Problem
+		r.AuditBacklog, r.AuditError, r.ConfigDigest = backlog.Entries, backlog.Problem, *d.digest.Load()
 		r.ReloadError, _ = d.reloadError.Load().(string)
 		if r.State = status.Unready; d.front.Leaving() {
 			r.State = status.Stopping
 		} else if d.front.Ready() {
 			r.State = status.Ready
 		}
-		for _, server := range servers {
+		for _, server := range d.gateway.Config().SortedServers() {
 			s := d.gateway.Status(server.Key)
 			r.Servers = append(r.Servers, status.Server{Key: server.Key, State: string(s.State), Protocol: s.Version, Problem: s.Problem})
 		}
 		return r
 	}
+	return background(ctx, func(ctx context.Context) { status.NewBoard(d.replicas, d.config.DataDir).Keep(ctx, report) })
+}
+
+// background runs job until done is called, which waits for it.
+func background(ctx context.Context, job func(context.Context)) (done func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	var posting sync.WaitGroup
-	posting.Go(func() { status.NewBoard(d.replicas, d.config.DataDir).Keep(ctx, report) })
+	var running sync.WaitGroup
+	running.Go(func() { job(ctx) })
 	return func() {
 		cancel()
-		posting.Wait()
+		running.Wait()
 	}
 }
 
-// localURL returns the URL of a listener as a client on this machine uses it.
-func localURL(c *config.Config, listener net.Listener) string {
+// baseURL returns publicUrl, or else the URL of the listener at address as a client on this machine uses it.
+func baseURL(c *config.Config, address string) string {
 	host, _, _ := net.SplitHostPort(c.Listen)
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	_, port, _ := net.SplitHostPort(address)
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	return "http://" + net.JoinHostPort(host, port)
+	scheme := "http://"
+	if c.TLS.Cert != "" {
+		scheme = "https://"
+	}
+	return cmp.Or(c.PublicURL, scheme+net.JoinHostPort(host, port))
 }

@@ -13,7 +13,7 @@ import (
 // stop hands this replica's work over to the others, and ends what is left of it. A
 // signal ends the waiting.
 func (d *daemon) stop(ctx context.Context, signals <-chan os.Signal) {
-	limits := d.config.Shutdown
+	limits := d.gateway.Config().Shutdown
 	slog.Info("stopping; a second signal cancels running calls", "timeout", limits.Timeout)
 	patient, hurry := context.WithTimeout(ctx, limits.Timeout)
 	defer hurry()

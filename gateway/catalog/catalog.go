@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
@@ -14,31 +13,35 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// maxViews bounds the views that are kept for reuse.
-const maxViews = 1024
-
 // Catalog is safe for concurrent use.
 type Catalog struct {
-	*Names
-	policy  *policy.Policy
-	changed func(wire.Owner)
+	changed func(wire.Owner, *Shelf)
+	memos   memos
 
-	mu       sync.RWMutex
-	common   *snapshot
-	listings map[*config.Server]*wire.Listing
-	private  map[wire.Owner]map[*config.Server]*Shelf // what links list beyond common
-	views    map[viewKey]*View
+	// configuring is held for writing while every shelf is made anew, and for reading while one is.
+	configuring sync.RWMutex
+
+	mu      sync.RWMutex
+	common  *snapshot
+	private map[wire.Owner]map[string]*Shelf // what links list beyond common, by server key
 }
 
-// snapshot is the common part of the catalog at one moment.
+// snapshot is the common part of the catalog, and the rules for it, at one moment.
 type snapshot struct {
+	names   *Names
+	policy  *policy.Policy
 	shelves []*Shelf // of every server, in the order of their namespaces
+	byKey   map[string]*Shelf
 	// shown finds tools and prompts. It is built on first use, since a start makes many snapshots.
 	shown func() [2]map[string]*Item
 }
 
-func newSnapshot(shelves []*Shelf) *snapshot {
-	return &snapshot{shelves, sync.OnceValue(func() (tables [2]map[string]*Item) {
+func newSnapshot(names *Names, rules *policy.Policy, shelves []*Shelf) *snapshot {
+	byKey := make(map[string]*Shelf, len(shelves))
+	for _, shelf := range shelves {
+		byKey[shelf.Server.Key] = shelf
+	}
+	return &snapshot{names, rules, shelves, byKey, sync.OnceValue(func() (tables [2]map[string]*Item) {
 		for kind := range tables {
 			tables[kind] = map[string]*Item{}
 			for _, shelf := range slices.Backward(shelves) {
@@ -51,60 +54,104 @@ func newSnapshot(shelves []*Shelf) *snapshot {
 	})}
 }
 
-func (s *snapshot) index(server *config.Server) int {
-	i, _ := slices.BinarySearchFunc(s.shelves, *server.Namespace, func(shelf *Shelf, namespace string) int {
-		return strings.Compare(*shelf.Server.Namespace, namespace)
-	})
-	return i
-}
-
-type viewKey struct {
-	owner wire.Owner // zero unless something is shown to this owner alone
-	roles string
-}
-
-// New returns an empty catalog. It calls changed after each change, with the owner
-// whom it concerns, or the zero Owner for all.
-func New(c *config.Config, p *policy.Policy, changed func(wire.Owner)) *Catalog {
-	var shelves []*Shelf
-	for _, s := range c.SortedServers() {
-		shelves = append(shelves, &Shelf{Server: s})
+// New returns an empty catalog. It calls changed, unless that is nil, after each change: with the owner
+// whom it concerns, or the zero Owner for all, and with the shelf that is new, if one is.
+func New(c *config.Config, rules *policy.Policy, changed func(wire.Owner, *Shelf)) *Catalog {
+	if changed == nil {
+		changed = func(wire.Owner, *Shelf) {}
 	}
-	return &Catalog{
-		Names: NewNames(c), policy: p, changed: changed, common: newSnapshot(shelves),
-		listings: map[*config.Server]*wire.Listing{}, private: map[wire.Owner]map[*config.Server]*Shelf{}, views: map[viewKey]*View{},
+	catalog := &Catalog{changed: func(wire.Owner, *Shelf) {}, common: &snapshot{}, private: map[wire.Owner]map[string]*Shelf{}}
+	catalog.Configure(c, rules)
+	catalog.changed = changed
+	return catalog
+}
+
+// Configure shows what the servers have listed by another config. A server that has not changed must be the same object.
+func (c *Catalog) Configure(to *config.Config, rules *policy.Policy) {
+	c.configuring.Lock()
+	defer c.configuring.Unlock()
+	names, before := NewNames(to), c.common
+	var shelves, fresh []*Shelf
+	for _, s := range to.SortedServers() {
+		switch shelf := before.byKey[s.Key]; {
+		case shelf == nil || shelf.listing == nil:
+			shelves = append(shelves, &Shelf{Server: s})
+		case shelf.Server == s && names.agree(before.names, s):
+			shelves = append(shelves, shelf)
+		default:
+			shelf = names.newShelf(s, shelf.listing, nil)
+			shelves, fresh = append(shelves, shelf), append(fresh, shelf)
+		}
+	}
+	common, private := newSnapshot(names, rules, shelves), map[wire.Owner]map[string]*Shelf{}
+	var freshPrivate []func()
+	for owner, own := range c.private {
+		kept := map[string]*Shelf{}
+		for key, extra := range own {
+			if base := common.byKey[key]; base == before.byKey[key] {
+				kept[key] = extra
+			} else if base != nil {
+				if extra := names.newShelf(base.Server, extra.listing, base).beyond(base); extra != nil {
+					kept[key], freshPrivate = extra, append(freshPrivate, func() { c.changed(owner, extra) })
+				}
+			}
+		}
+		if len(kept) > 0 {
+			private[owner] = kept
+		}
+	}
+	c.mu.Lock()
+	c.common, c.private = common, private
+	c.mu.Unlock()
+	c.memos.forget(wire.Owner{})
+	for _, shelf := range append(fresh, nil) {
+		c.changed(wire.Owner{}, shelf)
+	}
+	for _, tell := range freshPrivate {
+		tell()
 	}
 }
 
-// Shelves returns what every server offers to all, in the order of their namespaces.
-func (c *Catalog) Shelves() []*Shelf {
+func (c *Catalog) snapshot() *snapshot {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.common.shelves
+	return c.common
 }
+
+// Names returns the mapping in use.
+func (c *Catalog) Names() *Names { return c.snapshot().names }
+
+// Shelves returns what every server offers to all, in the order of their namespaces.
+func (c *Catalog) Shelves() []*Shelf { return c.snapshot().shelves }
 
 // Listed takes what a server lists to owner, or to all if that is zero. A nil listing
 // withdraws an owner's. It reports whether the owner has anything that others do not.
 // Calls for one server and owner must not overlap.
-func (c *Catalog) Listed(s *config.Server, owner wire.Owner, listing *wire.Listing) bool {
-	c.mu.RLock()
-	base, same := c.common.shelves[c.common.index(s)], c.listings[s].Equal(listing)
-	c.mu.RUnlock()
-	if owner == (wire.Owner{}) {
-		if !same && listing != nil {
-			c.setCommon(listing, c.newShelf(s, listing, base), base)
-		}
+func (c *Catalog) Listed(server string, owner wire.Owner, listing *wire.Listing) bool {
+	c.configuring.RLock()
+	defer c.configuring.RUnlock()
+	common := c.snapshot()
+	base := common.byKey[server]
+	if base == nil {
 		return false
 	}
-	var extra *Shelf
-	if !same && listing != nil {
-		extra = c.newShelf(s, listing, base).beyond(base)
+	var shelf *Shelf
+	if listing != nil && !base.listing.Equal(listing) {
+		shelf = common.names.newShelf(base.Server, listing, base)
 	}
-	c.setPrivate(s, owner, extra)
-	return extra != nil
+	if owner == (wire.Owner{}) {
+		if shelf != nil {
+			c.setCommon(shelf, base)
+		}
+		return false
+	} else if shelf != nil {
+		shelf = shelf.beyond(base)
+	}
+	c.setPrivate(server, owner, shelf)
+	return shelf != nil
 }
 
-func (c *Catalog) setCommon(listing *wire.Listing, shelf, before *Shelf) {
+func (c *Catalog) setCommon(shelf, before *Shelf) {
 	for _, why := range shelf.Withheld {
 		if !slices.Contains(before.Withheld, why) {
 			slog.Warn("an invalid item is withheld from clients", "server", shelf.Server.Key, "item", why)
@@ -112,65 +159,28 @@ func (c *Catalog) setCommon(listing *wire.Listing, shelf, before *Shelf) {
 	}
 	c.mu.Lock()
 	shelves := slices.Clone(c.common.shelves)
-	shelves[c.common.index(shelf.Server)] = shelf
-	c.common, c.listings[shelf.Server] = newSnapshot(shelves), listing
-	clear(c.views)
+	shelves[slices.Index(shelves, c.common.byKey[shelf.Server.Key])] = shelf
+	c.common = newSnapshot(c.common.names, c.common.policy, shelves)
 	c.mu.Unlock()
-	c.changed(wire.Owner{})
+	c.memos.forget(wire.Owner{})
+	c.changed(wire.Owner{}, shelf)
 }
 
-func (c *Catalog) setPrivate(s *config.Server, owner wire.Owner, extra *Shelf) {
+func (c *Catalog) setPrivate(server string, owner wire.Owner, extra *Shelf) {
 	c.mu.Lock()
-	shelves := c.private[owner]
-	switch {
-	case extra == nil && shelves[s] == nil:
+	if extra == nil && c.private[owner][server] == nil {
 		c.mu.Unlock()
 		return
-	case extra != nil && shelves == nil:
-		c.private[owner] = map[*config.Server]*Shelf{s: extra}
-	case extra != nil:
-		shelves[s] = extra
-	case len(shelves) == 1:
+	}
+	shelves := map[string]*Shelf{} // views may still read the old one
+	maps.Copy(shelves, c.private[owner])
+	if shelves[server] = extra; extra == nil {
+		delete(shelves, server)
+	}
+	if c.private[owner] = shelves; len(shelves) == 0 {
 		delete(c.private, owner)
-	default:
-		delete(shelves, s)
 	}
-	maps.DeleteFunc(c.views, func(key viewKey, _ *View) bool { return key.owner.User() == owner.User() })
 	c.mu.Unlock()
-	c.changed(owner)
-}
-
-// View returns the catalog as it now is for one session or user with these roles.
-func (c *Catalog) View(owner wire.Owner, roles []string) *View {
-	key := viewKey{roles: strings.Join(roles, "\x00")}
-	c.mu.RLock()
-	key.owner = c.narrowest(owner)
-	v := c.views[key]
-	c.mu.RUnlock()
-	if v != nil {
-		return v
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.views) >= maxViews {
-		clear(c.views)
-	}
-	key.owner = c.narrowest(owner)
-	if c.views[key] == nil {
-		own := map[*config.Server]*Shelf{}
-		maps.Copy(own, c.private[key.owner.User()])
-		maps.Copy(own, c.private[key.owner])
-		c.views[key] = &View{names: c.Names, policy: c.policy, roles: roles, common: c.common, own: own}
-	}
-	return c.views[key]
-}
-
-// narrowest returns the session or else the user that has private items, or zero.
-func (c *Catalog) narrowest(owner wire.Owner) wire.Owner {
-	for _, o := range [...]wire.Owner{owner, owner.User()} {
-		if c.private[o] != nil {
-			return o
-		}
-	}
-	return wire.Owner{}
+	c.memos.forget(owner.User())
+	c.changed(owner, extra)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
 // Item is a tool, prompt, resource or template. It never changes.
@@ -25,9 +26,10 @@ type Item struct {
 	// NeedsTask is set for a tool that runs only as a legacy task.
 	NeedsTask bool
 
-	readOnly bool
-	mirrored []mirroredArgument
-	source   wire.Value // as the server listed it
+	annotations wire.Object
+	digest      lazy[string]
+	mirrored    []mirroredArgument
+	source      wire.Value // as the server listed it
 	// As clients of each generation get it. They are the same for nearly all.
 	modern, legacy wire.Value
 	pattern        func() *regexp.Regexp // of a template; gives nil if it is invalid
@@ -35,8 +37,14 @@ type Item struct {
 
 // Target returns the item as policy knows it.
 func (i *Item) Target() policy.Target {
-	return policy.Target{Server: i.Server.Key, Kind: i.Kind, Name: i.Name, ReadOnly: i.readOnly}
+	return policy.Target{Server: i.Server.Key, Kind: i.Kind, Name: i.Name, Annotations: i.annotations}
 }
+
+// Definition returns a tool as the registry knows it.
+func (i *Item) Definition() registry.Definition { return registry.Define(i.Name, i.source) }
+
+// Digest returns that of the tool's definition.
+func (i *Item) Digest() string { return i.digest.get(func() string { return i.Definition().Digest }) }
 
 // Mirrors returns the arguments of a call that the tool wants repeated as HTTP headers.
 func (i *Item) Mirrors(arguments wire.Value) []wire.Mirror {
@@ -111,7 +119,7 @@ func (n *Names) newItem(s *config.Server, kind wire.Kind, source wire.Value) (*I
 	item.legacy = item.modern
 	switch kind {
 	case wire.Tool:
-		item.readOnly = o.Child("annotations").True("readOnlyHint")
+		item.annotations = o.Child("annotations")
 		item.NeedsTask = o.Child("execution").Text("taskSupport") == "required"
 		if item.mirrored, err = checkSchemas(o); err != nil {
 			return item, err

@@ -3,6 +3,7 @@ package catalog
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -109,4 +110,10 @@ func hasScheme(uri string) bool {
 	return found && scheme != "" && !strings.ContainsFunc(scheme, func(r rune) bool {
 		return !strings.ContainsRune("+-.", r) && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z')
 	})
+}
+
+// agree reports whether two mappings give a server's items the same names.
+func (n *Names) agree(other *Names, s *config.Server) bool {
+	// The empty namespace keeps clear of all the others.
+	return n.maxLength == other.maxLength && (*s.Namespace != "" || maps.EqualFunc(n.servers, other.servers, func(_, _ *config.Server) bool { return true }))
 }

@@ -3,6 +3,7 @@ package catalog
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -14,7 +15,10 @@ type Route struct {
 	Server *config.Server // nil if it leads nowhere
 	Name   string         // the server's own name or URI
 	Item   *Item          // nil for a resource that is not listed
+	Query  policy.Query
 	policy.Decision
+	// Refusal is what to tell a caller who may know that it is there. If it is empty, they must not.
+	Refusal string
 	// Choices holds the full names that a bare one could mean, if there are several.
 	Choices []string
 }
@@ -23,26 +27,28 @@ type Route struct {
 // if it were not there, and is returned, denied, only if nothing else is meant.
 func (v *View) Resolve(kind wire.Kind, shown string) Route {
 	var route Route
-	if !kind.HasURI() {
+	if item := v.renamed(kind, shown); item != nil {
+		return v.route(item.Server, kind, item.Name, item)
+	} else if !kind.HasURI() {
 		if item := v.byShown(kind, shown); item != nil {
 			route = v.route(item.Server, kind, item.Name, item)
 		}
-	} else if s, uri, ok := v.names.Locate(shown); ok {
+	} else if s, uri, ok := v.common.names.Locate(shown); ok {
 		return v.route(s, kind, uri, nil)
-	} else if root := v.names.servers[""]; root != nil {
-		route = v.route(root, kind, shown, v.find(root, kind, shown))
+	} else if root := v.common.names.servers[""]; root != nil {
+		route = v.route(root, kind, shown, v.find(root.Key, kind, shown))
 	}
 	// A name in one server's namespace must not lead to another server that lists it.
-	if route.Allowed && route.Item != nil || v.Guess(kind, shown).Server != nil {
+	if (route.Allowed || route.Refusal != "") && route.Item != nil || v.Guess(kind, shown).Server != nil {
 		return route
 	}
 
 	var allowed []Route
 	for _, shelf := range v.common.shelves {
-		if item := v.find(shelf.Server, kind, shown); item != nil {
+		if item := v.find(shelf.Server.Key, kind, shown); item != nil {
 			if bare := v.route(shelf.Server, kind, shown, item); bare.Allowed {
 				allowed = append(allowed, bare)
-			} else if route.Server == nil {
+			} else if route.Server == nil || !route.Allowed && route.Refusal == "" && bare.Refusal != "" {
 				route = bare
 			}
 		}
@@ -56,32 +62,85 @@ func (v *View) Resolve(kind wire.Kind, shown string) Route {
 	route = Route{}
 	for _, bare := range allowed {
 		if kind.HasURI() {
-			route.Choices = append(route.Choices, v.names.URI(bare.Server, shown))
+			route.Choices = append(route.Choices, v.common.names.URI(bare.Server, shown))
 		} else {
-			route.Choices = append(route.Choices, bare.Item.Shown)
+			route.Choices = append(route.Choices, v.shownName(bare.Item))
 		}
 	}
 	return route
 }
 
-// Tool returns the route to a server's tool by its own name, listed or not.
-func (v *View) Tool(s *config.Server, name string) Route {
-	return v.route(s, wire.Tool, name, v.find(s, wire.Tool, name))
+// Direct returns the route to an item by its server's key and its own name, listed or not.
+func (v *View) Direct(server string, kind wire.Kind, name string) Route {
+	shelf := v.common.byKey[server]
+	if shelf == nil {
+		return Route{Decision: policy.Decision{Reason: "there is no such server"}}
+	} else if kind.HasURI() {
+		return v.route(shelf.Server, kind, name, nil)
+	}
+	return v.route(shelf.Server, kind, name, v.find(server, kind, name))
 }
 
 // Guess returns where the name of a tool or prompt would lead if its server had listed it.
 // No request is sent by it.
 func (v *View) Guess(kind wire.Kind, shown string) Route {
 	namespace, name, found := strings.Cut(shown, nameSeparator)
-	if s := v.names.servers[namespace]; found && namespace != "" && s != nil && !kind.HasURI() {
+	if s := v.common.names.servers[namespace]; found && namespace != "" && s != nil && !kind.HasURI() {
 		return v.route(s, kind, name, nil)
 	}
 	return Route{}
 }
 
+// route decides as for a list: by roles, then by what narrows them, then by blocks and pins.
 func (v *View) route(s *config.Server, kind wire.Kind, name string, item *Item) Route {
-	target := policy.Target{Server: s.Key, Kind: kind, Name: name, ReadOnly: item != nil && item.readOnly}
-	return Route{Server: s, Name: name, Item: item, Decision: v.policy.Decide(v.roles, target)}
+	r := Route{Server: s, Name: name, Item: item, Query: policy.Query{Target: policy.Target{Server: s.Key, Kind: kind, Name: name}, Caller: v.Caller}}
+	if item != nil {
+		r.Query.Annotations = item.annotations
+	}
+	v.decide(&r)
+	return r
+}
+
+// Recorded decides a call of which there is only an audit record. arguments is nil if they are not known.
+func (v *View) Recorded(server string, kind wire.Kind, name string, arguments wire.Value) Route {
+	r := v.Direct(server, kind, name)
+	if r.Query.Args, r.Query.Recorded, r.Query.Undescribed = arguments, true, kind == wire.Tool && r.Item == nil; r.Server != nil {
+		v.decide(&r)
+	}
+	return r
+}
+
+func (v *View) decide(r *Route) {
+	s, kind, name, item := r.Server, r.Query.Kind, r.Name, r.Item
+	if r.Decision = v.Policy.Decide(&r.Query); !r.Allowed {
+		return
+	}
+	if why := v.leftOut(r); why != "" {
+		r.Decision = policy.Decision{Reason: why}
+	} else if v.state == nil {
+		return
+	} else if block := v.state.ItemBlock(s.Key, kind, name); block != nil {
+		r.Decision, r.Refusal = policy.Decision{Denied: true, Reason: block.Why()}, "an administrator has blocked the "+string(block.Kind)
+		if !block.Until.IsZero() {
+			r.Refusal += " until " + block.Until.UTC().Format(time.RFC3339)
+		}
+	} else if s.Pin && kind == wire.Tool && item != nil && !v.state.Accepted(s.Key, item.Digest()) {
+		r.Decision = policy.Decision{Denied: true, Reason: "the server is pinned, and this definition of the tool is not accepted"}
+		r.Refusal = "the tool is new or has changed, and is withheld until an administrator accepts it"
+	}
+}
+
+// With decides a call of what a list would show, by its arguments.
+func (v *View) With(r Route, arguments wire.Value) Route {
+	if r.Query.Args = arguments; arguments.Kind() != '{' {
+		r.Query.Args = policy.NoArgs
+	}
+	if r.Allowed && r.Depends {
+		if r.Decision = v.Policy.Decide(&r.Query); !r.Allowed {
+			r.Refusal = "your roles do not allow it with these arguments"
+		}
+	}
+	return r
 }
 
 func (v *View) byShown(kind wire.Kind, shown string) *Item {
@@ -94,11 +153,11 @@ func (v *View) byShown(kind wire.Kind, shown string) *Item {
 }
 
 // find returns a server's item by the server's own name or URI.
-func (v *View) find(s *config.Server, kind wire.Kind, name string) *Item {
-	if own := v.own[s]; own != nil {
+func (v *View) find(server string, kind wire.Kind, name string) *Item {
+	if own := v.own[server]; own != nil {
 		if item := own.find(kind, name); item != nil {
 			return item
 		}
 	}
-	return v.shelf(s).find(kind, name)
+	return v.common.byKey[server].find(kind, name)
 }

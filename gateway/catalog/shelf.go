@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -22,13 +23,15 @@ type Shelf struct {
 	// Unmatched holds the patterns of includeTools and excludeTools that match nothing.
 	Unmatched []string
 
+	listing      *wire.Listing // that it is made from; nil until the server has listed
+	serial       int64         // tells a private one from every other
 	instructions string
 	byName       [len(wire.Kinds)]map[string]*Item
 }
 
 // newShelf prepares a listing. What earlier has unchanged is taken from there.
 func (n *Names) newShelf(s *config.Server, listing *wire.Listing, earlier *Shelf) *Shelf {
-	shelf := &Shelf{Server: s, instructions: listing.Instructions}
+	shelf := &Shelf{Server: s, listing: listing, instructions: listing.Instructions}
 	offered := policy.Selection(s.IncludeTools, s.ExcludeTools)
 	shelf.Unmatched = slices.Concat(s.IncludeTools, s.ExcludeTools)
 	for k, sources := range listing.Items {
@@ -75,9 +78,11 @@ func (s *Shelf) same(kind wire.Kind, source wire.Value) *Item {
 	return nil
 }
 
+var serials atomic.Int64
+
 // beyond returns the items that base does not have, or nil if there are none.
 func (s *Shelf) beyond(base *Shelf) *Shelf {
-	extra, found := &Shelf{Server: s.Server}, false
+	extra, found := &Shelf{Server: s.Server, listing: s.listing, serial: serials.Add(1)}, false
 	for kind, items := range s.Items {
 		extra.byName[kind] = map[string]*Item{}
 		for _, item := range items {

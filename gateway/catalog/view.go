@@ -1,81 +1,109 @@
 package catalog
 
 import (
+	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
-// View is the catalog as one caller sees it at one moment. Callers with the same
-// roles share one, and with it the work of making its lists.
+// View is the catalog as the caller of one request sees it at one moment.
 type View struct {
-	names  *Names
-	policy *policy.Policy
-	roles  []string
-	common *snapshot
-	own    map[*config.Server]*Shelf // shown to this caller alone
+	// Caller has the roles that Policy gives them.
+	Caller *wire.Caller
+	Policy *policy.Policy
 
-	lists        [len(wire.Kinds)][2]lazy[wire.Result] // legacy, then modern
-	servers      lazy[[]*config.Server]
-	instructions lazy[string]
+	memos   *memos
+	common  *snapshot
+	state   *registry.State
+	own     map[string]*Shelf // shown to this caller alone
+	req     *wire.Request
+	profile *policy.Profile // nil without one, or if the request's is gone
 }
 
-type lazy[T any] struct {
-	once  sync.Once
-	value T
+// View returns the catalog as it now is for a request, under the blocks and pins of state unless that is nil.
+func (c *Catalog) View(req *wire.Request, state *registry.State) *View {
+	v := &View{memos: &c.memos, state: state, req: req}
+	c.mu.RLock()
+	if v.common = c.common; len(c.private) > 0 {
+		v.own = maps.Clone(c.private[req.Caller.User()])
+		if ofSession := c.private[req.Owner()]; v.own == nil {
+			v.own = ofSession
+		} else {
+			maps.Copy(v.own, ofSession)
+		}
+	}
+	c.mu.RUnlock()
+	v.Policy = v.common.policy
+	v.Caller, v.profile = v.Policy.Assign(req.Caller), v.Policy.Profile(req.Profile)
+	return v
 }
 
-func (l *lazy[T]) get(compute func() T) T {
-	l.once.Do(func() { l.value = compute() })
-	return l.value
+func (v *View) memo() *memo {
+	key := memoKey{common: v.common, state: v.state, roles: strings.Join(v.Caller.Roles, "\x00"), profile: v.req.Profile}
+	if v.req.AllowedTools != nil {
+		key.tools = string(wire.Strings(v.req.AllowedTools))
+	}
+	if v.Policy.Personal(v.Caller.Roles) {
+		key.claims = string(v.Caller.Claims) + string(wire.Strings(v.Caller.Groups))
+	}
+	for _, server := range slices.Sorted(maps.Keys(v.own)) {
+		key.user, key.own = v.Caller.User(), fmt.Sprint(key.own, " ", v.own[server].serial)
+	}
+	return v.memos.get(key)
 }
 
 // visible yields what the caller may use of one server, in order.
 func (v *View) visible(shelf *Shelf, kind wire.Kind) iter.Seq[*Item] {
 	items := shelf.Items[kind]
-	if own := v.own[shelf.Server]; own != nil {
+	if own := v.own[shelf.Server.Key]; own != nil {
 		items = slices.Concat(own.Items[kind], items)
 		slices.SortStableFunc(items, compareItems)
 		items = slices.CompactFunc(items, func(a, b *Item) bool { return a.Shown == b.Shown })
 	}
 	return func(yield func(*Item) bool) {
 		for _, item := range items {
-			if v.policy.Decide(v.roles, item.Target()).Allowed && !yield(item) {
+			if v.route(item.Server, kind, item.Name, item).Allowed && !yield(item) {
 				return
 			}
 		}
 	}
 }
 
+// MetaUnknownTools is where a list of tools has those of allowed_tools that the caller does not have.
+const MetaUnknownTools = wire.Product + "/unknownTools"
+
 // List returns the result of a list request, all on one page.
 func (v *View) List(kind wire.Kind, modern bool) wire.Result {
-	cached := &v.lists[kind][0]
+	lists := &v.memo().lists[kind]
+	cached := &lists[0]
 	if modern {
-		cached = &v.lists[kind][1]
+		cached = &lists[1]
 	}
 	return cached.get(func() wire.Result {
 		var values []wire.Value
 		for _, shelf := range v.common.shelves {
 			for item := range v.visible(shelf, kind) {
-				if modern {
-					values = append(values, item.modern)
-				} else {
-					values = append(values, item.legacy)
-				}
+				values = append(values, v.present(item, modern))
 			}
 		}
-		return wire.NewResult(wire.Field(wire.Kinds[kind].Field, wire.Array(values))).Summarized()
+		fields := wire.Object{wire.Field(wire.Kinds[kind].Field, wire.Array(values))}
+		if kind == wire.Tool && v.UnknownTools() != nil {
+			fields = fields.With("_meta", wire.Object{wire.Field(MetaUnknownTools, wire.Strings(v.UnknownTools()))}.Value())
+		}
+		return v.memos.share(wire.NewResult(fields...).Summarized())
 	})
 }
 
 // Servers returns those of which the caller may use anything.
 func (v *View) Servers() []*config.Server {
-	return v.servers.get(func() (servers []*config.Server) {
+	return v.memo().servers.get(func() (servers []*config.Server) {
 		for _, shelf := range v.common.shelves {
 			if v.usesAny(shelf) {
 				servers = append(servers, shelf.Server)
@@ -94,12 +122,18 @@ func (v *View) usesAny(shelf *Shelf) bool {
 	return false
 }
 
-// Instructions joins those of the caller's servers, each under its namespace.
+// Instructions returns the profile's, or else joins those of the caller's servers, each under its namespace.
 func (v *View) Instructions() string {
-	return v.instructions.get(func() string {
+	return v.memo().instructions.get(func() string {
 		var parts []string
+		if unknown := v.UnknownTools(); unknown != nil {
+			parts = append(parts, "These tools in the URL's allowed_tools do not exist, or the user's roles do not allow them: "+strings.Join(unknown, ", "))
+		}
+		if v.profile != nil && v.profile.Instructions != "" {
+			return strings.Join(append(parts, v.profile.Instructions), "\n\n")
+		}
 		for _, s := range v.Servers() {
-			text := strings.TrimSpace(v.shelf(s).instructions)
+			text := strings.TrimSpace(v.common.byKey[s.Key].instructions)
 			if namespace := *s.Namespace; text != "" && namespace != "" {
 				text = "# " + namespace + " (its tools and prompts start with " + namespace + nameSeparator + ")\n\n" + text
 			}
@@ -110,5 +144,3 @@ func (v *View) Instructions() string {
 		return strings.Join(parts, "\n\n")
 	})
 }
-
-func (v *View) shelf(s *config.Server) *Shelf { return v.common.shelves[v.common.index(s)] }

@@ -49,16 +49,14 @@ func forbidden(format string, args ...any) *refusal {
 // check refuses DNS rebinding and foreign pages, and adds the CORS headers for others.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#security-&-endpoint
 func (g *guard) check(w http.ResponseWriter, r *http.Request) *refusal {
-	host := (&url.URL{Host: r.Host}).Hostname()
-	local := config.IsLoopback(host)
-	if g.loopback && !local && !strings.EqualFold(host, g.publicHost) {
-		return forbidden("the host %.100q is not this gateway's: if clients reach it so, set publicUrl", host)
+	if refused := g.checkHost(r); refused != nil {
+		return refused
 	}
 	if len(r.Header["Origin"]) == 0 {
 		return nil
 	}
 	origin := r.Header["Origin"][0]
-	if !slices.Contains(g.origins, originOf(origin)) && (!local || origin != "http://"+r.Host) {
+	if !slices.Contains(g.origins, originOf(origin)) && (!config.IsLoopback(hostOf(r)) || origin != ownOrigin(r)) {
 		return forbidden("the origin %.100q is not allowed: add it to allowedOrigins", origin)
 	}
 	h := w.Header()
@@ -71,6 +69,23 @@ func (g *guard) check(w http.ResponseWriter, r *http.Request) *refusal {
 		h.Set("Access-Control-Max-Age", "3600")
 	}
 	return nil
+}
+
+func (g *guard) checkHost(r *http.Request) *refusal {
+	if host := hostOf(r); g.loopback && !config.IsLoopback(host) && !strings.EqualFold(host, g.publicHost) {
+		return forbidden("the host %.100q is not this gateway's: if clients reach it so, set publicUrl", host)
+	}
+	return nil
+}
+
+func hostOf(r *http.Request) string { return (&url.URL{Host: r.Host}).Hostname() }
+
+// ownOrigin returns the origin that a request has come to.
+func ownOrigin(r *http.Request) string {
+	if r.TLS != nil {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
 }
 
 var forwardingHeaders = []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip", "Via"}

@@ -141,7 +141,10 @@ func (in *inbound) get() *refusal {
 		return nil
 	}
 	// A call's stream has an end, and a drain waits for it.
-	pump(in.r.Context(), in.w, reader, false)
+	ctx, cancel := context.WithCancel(in.r.Context())
+	defer cancel()
+	defer in.server.gateway.Watch(&in.req, cancel)()
+	pump(ctx, in.w, reader, false)
 	return nil
 }
 
@@ -168,11 +171,13 @@ func (in *inbound) listen(s *session.Session, lastID string) *refusal {
 		done()
 		return refusalOf(err)
 	}
+	unwatch := server.gateway.Watch(new(in.req), cancel) // its listener may have begun with another token
 	in.w.Header().Set("Connection", "close")
 	beginStream(ctx, in.w, reader, lastID == "" && primes(in.req.Client.Version))
 	detach(in.w, in.r, cancel, func(w http.ResponseWriter) {
 		followStream(ctx, w, reader)
 		cancel()
+		unwatch()
 		release()
 		done()
 	})

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"errors"
 	"io"
 	"net/http"
 	"regexp"
@@ -9,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -18,6 +16,7 @@ const allowedMethods = "POST, GET, DELETE, OPTIONS"
 // inbound is one HTTP request to the MCP endpoint, with what is known of it so far.
 type inbound struct {
 	server *Server
+	site   *site
 	w      http.ResponseWriter
 	r      *http.Request
 	req    wire.Request
@@ -26,8 +25,8 @@ type inbound struct {
 }
 
 func (s *Server) newInbound(w http.ResponseWriter, r *http.Request) *inbound {
-	in := &inbound{server: s, w: w, r: r}
-	in.req = wire.Request{Began: time.Now(), Address: s.guard.address(r), TraceID: traceID(in.header("Traceparent"))}
+	in := &inbound{server: s, site: s.site.Load(), w: w, r: r}
+	in.req = wire.Request{Began: time.Now(), Address: in.site.guard.address(r), TraceID: traceID(in.header("Traceparent"))}
 	return in
 }
 
@@ -52,7 +51,7 @@ func (in *inbound) serve() *refusal {
 		in.w.Header().Set(wire.HeaderInstance, wire.Instance)
 		return refuse(http.StatusLoopDetected, wire.CodeInvalidRequest, "the gateway is one of its own servers")
 	}
-	if refused := in.server.guard.check(in.w, in.r); refused != nil {
+	if refused := in.site.guard.check(in.w, in.r); refused != nil {
 		return refused
 	}
 	if in.r.Method == http.MethodOptions { // a browser sends no token with its preflight
@@ -60,7 +59,12 @@ func (in *inbound) serve() *refusal {
 		in.w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	if refused := in.authenticate(); refused != nil {
+	refused := in.authenticate()
+	if refused == nil {
+		refused = in.narrow()
+	}
+	if refused != nil {
+		in.peek()
 		return refused
 	}
 	switch modern := wire.IsModern(in.header(wire.HeaderVersion)); {
@@ -76,29 +80,18 @@ func (in *inbound) serve() *refusal {
 		"this is a Streamable HTTP endpoint: send messages with POST; GET and DELETE need a session")
 }
 
-func (in *inbound) authenticate() *refusal {
-	credential := in.header("Authorization")
-	caller, err := in.server.auth.Identify(credential, credential == "" && direct(in.r))
-	if in.req.Caller = caller; err == nil {
-		return nil
-	}
-	// A stranger's message is read only to say what was tried, and only if it is small.
+// peek reads a refused message only to say what was tried, and only if it is small.
+func (in *inbound) peek() {
 	if size := in.r.ContentLength; 0 < size && size <= 16<<10 {
 		if body, refused := in.readBody(); refused == nil {
-			m, _ := wire.ParseClient(body, in.server.limits.MessageDepth)
+			m, _ := wire.ParseClient(body, in.site.Limits.MessageDepth)
 			in.id, in.req.Method, in.req.Params = m.ID, m.Method, m.Params.Without("arguments")
 		}
 	}
-	challenge := `Bearer realm="` + wire.Product + `"`
-	if !errors.Is(err, auth.ErrNoToken) {
-		challenge += `, error="invalid_token"`
-	}
-	in.w.Header().Set("WWW-Authenticate", challenge)
-	return &refusal{http.StatusUnauthorized, wire.Errorf(wire.CodeUnauthenticated, "%v", err).Because(wire.OutcomeUnauthenticated, "")}
 }
 
 func (in *inbound) readBody() (body []byte, _ *refusal) {
-	limit, size := in.server.limits.MessageSize, in.r.ContentLength
+	limit, size := in.site.Limits.MessageSize, in.r.ContentLength
 	var err error
 	switch {
 	case size > int64(limit):
@@ -153,7 +146,7 @@ var hopKeys = []string{wire.MetaRelatedTask, wire.MetaVersion, wire.MetaClientIn
 
 // parse reads one message into the request.
 func (in *inbound) parse(text []byte) (*wire.Message, error) {
-	m, refused := wire.ParseClient(text, in.server.limits.MessageDepth)
+	m, refused := wire.ParseClient(text, in.site.Limits.MessageDepth)
 	in.id, in.req.Method, in.req.Params = m.ID, m.Method, m.Params.Without("_meta")
 	if refused != nil {
 		return nil, refused

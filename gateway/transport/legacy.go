@@ -64,7 +64,7 @@ func (in *inbound) initialize(m *wire.Message) *refusal {
 		in.w.Header()[wire.HeaderSession] = []string{id}
 	}
 	var out reply
-	out.init(in, 0, func() *session.Stream { return session.NewStream(in.server.limits) })
+	out.init(in, 0, func() *session.Stream { return session.NewStream(in.site.Limits) })
 	out.finish(http.StatusOK, wire.Response(m.ID, result, err))
 	return nil
 }

@@ -63,8 +63,9 @@ func (p *legacyPeer) Ask(ctx context.Context, questions wire.Questions) (wire.An
 		}
 		open = append(open, pending{key, id, answer})
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, p.server.limits.AnswerTime,
-		wire.Failuref(wire.OutcomeTimeout, "the client did not answer a question within %v (limits.answerTime)", p.server.limits.AnswerTime))
+	answerTime := p.server.site.Load().Limits.AnswerTime
+	ctx, cancel := context.WithTimeoutCause(ctx, answerTime,
+		wire.Failuref(wire.OutcomeTimeout, "the client did not answer a question within %v (limits.answerTime)", answerTime))
 	defer cancel()
 	answers := wire.Answers{}
 	for len(open) > 0 {

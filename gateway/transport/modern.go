@@ -32,7 +32,7 @@ func (in *inbound) postModern(m *wire.Message) *refusal {
 	}
 	ctx, peer := in.r.Context(), &modernPeer{level: in.req.LogLevel} // a closed or broken stream cancels the call
 	out := &peer.reply
-	out.init(in, modernPatience, func() *session.Stream { return session.NewStream(in.server.limits) })
+	out.init(in, modernPatience, func() *session.Stream { return session.NewStream(in.site.Limits) })
 	if m.Method == wire.Listen {
 		if !out.events {
 			out.stopTimer()

@@ -12,10 +12,10 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/gateway/admin"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/session"
 )
@@ -23,9 +23,7 @@ import (
 // Server is the gateway's HTTP interface.
 type Server struct {
 	http.Handler
-	limits   config.Limits
-	guard    *guard
-	auth     *auth.Authenticator
+	site     atomic.Pointer[site]
 	gateway  *gateway.Gateway
 	cluster  *cluster.Cluster
 	sessions *session.Store
@@ -41,16 +39,22 @@ type Server struct {
 }
 
 // New returns the HTTP interface to a gateway.
-func New(c *config.Config, replicas *cluster.Cluster, authenticator *auth.Authenticator, g *gateway.Gateway) *Server {
+func New(c *config.Config, replicas *cluster.Cluster, g *gateway.Gateway) *Server {
 	s := &Server{
-		limits: c.Limits, guard: newGuard(c), auth: authenticator, gateway: g, cluster: replicas,
+		gateway: g, cluster: replicas,
 		sessions: session.NewStore(replicas, c.Limits, g.EndSession), listeners: map[wire.Owner]*listener{},
 	}
+	s.Configure(c)
 	s.open, s.drain = context.WithCancel(context.Background())
 	s.homes = newHomes(s)
 	router := chi.NewRouter()
 	router.HandleFunc("/mcp", s.serveMCP)
 	router.HandleFunc("/mcp/", s.serveMCP)
+	router.HandleFunc("/mcp/{profile:[A-Za-z0-9_-]{1,128}}", s.serveMCP)
+	router.HandleFunc("/mcp/{profile:[A-Za-z0-9_-]{1,128}}/", s.serveMCP)
+	router.HandleFunc(metadataPath, s.serveMetadata)
+	router.HandleFunc(metadataPath+"/*", s.serveMetadata)
+	router.Mount(admin.Path, admin.New(g, s.identify))
 	router.HandleFunc("/healthz", probe(func() bool { return true }))
 	router.HandleFunc("/readyz", probe(s.Ready))
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
@@ -58,6 +62,12 @@ func New(c *config.Config, replicas *cluster.Cluster, authenticator *auth.Authen
 	})
 	s.Handler = router
 	return s
+}
+
+// Configure puts another config in force.
+func (s *Server) Configure(c *config.Config) {
+	s.site.Store(newSite(c))
+	s.sessions.Configure(c.Limits)
 }
 
 // Ready reports whether a balancer should send requests here. Without Redis it is, since
@@ -106,6 +116,7 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
 	}
 	in := s.newInbound(w, r)
+	in.req.Profile = chi.URLParam(r, "profile")
 	if refused := in.serve(); refused != nil {
 		if in.req.Method == "" && r.Method != http.MethodPost {
 			in.req.Method = r.Method

@@ -227,6 +227,7 @@ func (d *daemon) token(subject string, roles ...string) string {
 
 type record struct {
 	ID, CallID, Subject, Issuer, Email, CredentialID, Client, Address, Session string
+	Profile                                                                    string
 	Method, Server, Name, Outcome, Reason, TraceID, Replica, ResultDigest      string
 	Time                                                                       time.Time
 	Roles                                                                      []string

@@ -3,6 +3,8 @@ package property
 
 import (
 	"flag"
+	"strconv"
+	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -11,10 +13,20 @@ import (
 // Check is [rapid.Check] with a fixed seed, unless -rapid.seed gives another.
 func Check(t *testing.T, holds func(*rapid.T)) {
 	t.Helper()
-	given := false
+	CheckTimes(t, 300, holds)
+}
+
+// seedGiven looks at the flags before any is set here.
+var seedGiven = sync.OnceValue(func() (given bool) {
 	flag.Visit(func(f *flag.Flag) { given = given || f.Name == "rapid.seed" })
-	if !given {
-		for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "300", "rapid.nofailfile": "true"} {
+	return given
+})
+
+// CheckTimes is Check for a property that is slow to try.
+func CheckTimes(t *testing.T, times int, holds func(*rapid.T)) {
+	t.Helper()
+	if !seedGiven() {
+		for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": strconv.Itoa(times), "rapid.nofailfile": "true"} {
 			if err := flag.Set(name, value); err != nil {
 				t.Fatal(err)
 			}

@@ -61,8 +61,8 @@ var shapes = []shape{
 		"pass", "pwd", "secret", "token", "key"),
 	newShape(`(?i)(\s--(?:[a-z]+-)*(?:password|secret|token|api-?key) +)[^\s-]\S*`, "pass", "secret", "token", "key"),
 	newShape(`()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`, "eyj"),
-	newShape(`()\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|npm_|AIza)[\w-]{20,}`,
-		"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xox", "sk-", "k_live_", "npm_", "aiza"),
+	newShape(`()\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|npm_|AIza|mgk1_)[\w-]{20,}`,
+		"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xox", "sk-", "k_live_", "npm_", "aiza", "mgk1_"),
 	newShape(`()\bA[KS]IA[0-9A-Z]{16}\b`, "akia", "asia"),
 }
 

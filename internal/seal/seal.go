@@ -20,6 +20,7 @@ const (
 	Shared       Purpose = "shared state v1"
 	SharedNames  Purpose = "shared names v1"
 	ConfigDigest Purpose = "config digest v1"
+	Registry     Purpose = "registry v1"
 	keyID        Purpose = "key id v1"
 )
 

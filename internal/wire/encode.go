@@ -18,7 +18,7 @@ const envelopeSize = 64
 
 // Bytes returns the message as JSON.
 func (m *Message) Bytes() []byte {
-	b, body := m.open(make([]byte, 0, envelopeSize+len(m.ID)+len(m.Method)+m.Params.size()+m.Result.Fields.size()))
+	b, body := m.open(make([]byte, 0, envelopeSize+len(m.ID)+len(m.Method)+m.Params.Size()+m.Result.Fields.Size()))
 	if body != nil {
 		b = body.AppendTo(b)
 	}

@@ -26,6 +26,7 @@ const (
 const (
 	CodeUnauthenticated = -31401
 	CodeForbidden       = -31403
+	CodeConflict        = -31409
 	CodeLimited         = -31429
 	CodeCancelled       = -31499
 	CodeUnavailable     = -31503

@@ -51,6 +51,10 @@ type Request struct {
 	Began   time.Time
 	CallID  string // the audit record of the call that this request is a part of
 
+	Profile string `cbor:",omitzero"`
+	// AllowedTools, unless it is nil, names the only tools that the client wants.
+	AllowedTools []string
+
 	// LogLevel is the least severe level of log messages that the client asked for.
 	LogLevel LogLevel
 
@@ -73,6 +77,16 @@ type Caller struct {
 	Roles        []string // sorted
 	CredentialID string
 	Expires      time.Time // zero if the credential never does
+
+	Groups  []string `cbor:",omitzero"`
+	Carried []string `cbor:",omitzero"` // the roles that the credential itself has
+	Claims  Value    `cbor:",omitzero"`
+	// Profile is set for a token that is good at this profile alone.
+	Profile string `cbor:",omitzero"`
+	// Remark says why the caller may have fewer roles than they expect.
+	Remark string `cbor:",omitzero"`
+	// Policy tells which of this process's policies has given Roles.
+	Policy int64 `cbor:"-"`
 }
 
 // User returns the caller's lasting identity.

@@ -110,7 +110,7 @@ func (o Object) Clone() Object {
 }
 
 // Value returns the object as JSON.
-func (o Object) Value() Value { return o.AppendTo(make([]byte, 0, o.size())) }
+func (o Object) Value() Value { return o.AppendTo(make([]byte, 0, o.Size())) }
 
 // AppendTo appends the object as JSON.
 func (o Object) AppendTo(b []byte) []byte {
@@ -128,8 +128,8 @@ func appendName(b []byte, index int, name string) []byte {
 	return append(AppendQuote(b, name), ':')
 }
 
-// size is the length of the object as JSON, unless a name needs escapes.
-func (o Object) size() int {
+// Size is the length of the object as JSON, unless a name needs escapes.
+func (o Object) Size() int {
 	n := len("{}")
 	for _, m := range o {
 		n += len(m.Name) + len(`"":,`) + len(m.Value)

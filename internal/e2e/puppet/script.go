@@ -218,9 +218,13 @@ func (s *Server) change(r *request, script *Script) {
 
 // AddTool gives every session a tool, and announces it so many times.
 func (s *Server) AddTool(name string, notices int) {
+	s.locked(func() { s.added = append(s.added, name) })
+	s.announceTools(notices)
+}
+
+func (s *Server) announceTools(notices int) {
 	sessions := []*session{s.stateless}
 	s.locked(func() {
-		s.added = append(s.added, name)
 		for _, one := range s.sessions {
 			sessions = append(sessions, one)
 		}
@@ -230,6 +234,12 @@ func (s *Server) AddTool(name string, notices int) {
 			s.announce(one, "notifications/tools/list_changed", object{}, "toolsListChanged", true)
 		}
 	}
+}
+
+// SetTools replaces the tools that are listed as they are, and announces that.
+func (s *Server) SetTools(tools ...json.RawMessage) {
+	s.locked(func() { s.options.RawTools = tools })
+	s.announceTools(1)
 }
 
 // Push sends a message on the GET stream of every session.

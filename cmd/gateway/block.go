@@ -1,0 +1,200 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/registry"
+)
+
+const blockHelp = `A server is its key under mcpServers. A tool is its name as clients see it, or SERVER/NAME.
+A user is a subject or an email address. A token is the token or key itself, its
+credentialId in the audit log, or - to read it from stdin.`
+
+func blockCommand(s *source) *cobra.Command {
+	var issuer, reason string
+	var length span
+	cmd := &cobra.Command{
+		Use:     "block server|tool|user|token WHAT --reason TEXT",
+		Short:   "Stop a server, a tool, a user or a token at once, whatever roles allow",
+		Long:    "Stop something on every replica within 2 s, and end its streams and running calls.\n\n" + blockHelp,
+		Example: "  gateway block tool shop__refund --reason \"refunds twice\" --for 2h\n  gateway block list",
+		Args:    cobra.ExactArgs(2),
+		RunE: atDesk(s, false, func(cmd *cobra.Command, args []string, d *desk) error {
+			if strings.TrimSpace(reason) == "" {
+				return errors.New("--reason must say why, for the audit log")
+			}
+			what, doubt, err := d.blocked(cmd, args, issuer)
+			if err != nil {
+				return err
+			}
+			b, until := &registry.Block{Blocked: what, Reason: reason, Created: time.Now().UTC(), CreatedBy: operator()}, "gateway unblock"
+			if length > 0 {
+				b.Until = b.Created.Add(time.Duration(length))
+				until = timestamp(b.Until)
+			}
+			return d.record(audit.Call{Method: "blocks/add", Server: what.Server, Name: what.Name}, b, func() error {
+				err := d.Block(cmd.Context(), b)
+				if err == nil {
+					fmt.Fprintf(cmd.OutOrStdout(), "the %s is blocked until %s, on every replica within 2 s\n", wire.Visible(what.String()), until)
+				}
+				if err == nil && doubt != "" {
+					fmt.Fprintln(cmd.ErrOrStderr(), "warning:", doubt)
+				}
+				return err
+			})
+		}),
+	}
+	cmd.Flags().StringVar(&reason, "reason", "", "why, for the audit log; users are not shown it")
+	cmd.Flags().Var(&length, "for", "how long, such as 2h or 7d (default: until it is lifted)")
+	cmd.Flags().StringVar(&issuer, "issuer", "", "block the user of this issuer alone, by its name or URL")
+	cmd.AddCommand(listBlocksCommand(s))
+	return cmd
+}
+
+func unblockCommand(s *source) *cobra.Command {
+	var issuer, reason string
+	cmd := &cobra.Command{
+		Use:   "unblock server|tool|user|token WHAT",
+		Short: "Lift a block",
+		Long:  "Lift a block.\n\n" + blockHelp,
+		Args:  cobra.ExactArgs(2),
+		RunE: atDesk(s, false, func(cmd *cobra.Command, args []string, d *desk) error {
+			blocks, err := d.Blocks(cmd.Context())
+			if err != nil {
+				return err
+			}
+			// What is blocked may have left the config since.
+			what, _, err := d.blocked(cmd, args, issuer)
+			if i := slices.IndexFunc(blocks, func(b *registry.Block) bool {
+				return b.String() == strings.TrimSuffix(args[0]+" "+args[1]+" of "+issuer, " of ")
+			}); i >= 0 {
+				what = blocks[i].Blocked
+			} else if err != nil {
+				return err
+			}
+			details := struct {
+				registry.Blocked
+				Reason string `json:"reason,omitzero"`
+			}{what, reason}
+			return d.record(audit.Call{Method: "blocks/remove", Server: what.Server, Name: what.Name}, details, func() error {
+				err := d.Unblock(cmd.Context(), what)
+				if errors.Is(err, registry.ErrNotFound) {
+					return fmt.Errorf("there is no block on the %s: gateway block list shows them", wire.Visible(what.String()))
+				} else if err == nil {
+					fmt.Fprintf(cmd.OutOrStdout(), "the block on the %s is lifted\n", wire.Visible(what.String()))
+				}
+				return err
+			})
+		}),
+	}
+	cmd.Flags().StringVar(&reason, "reason", "", "why, for the audit log")
+	cmd.Flags().StringVar(&issuer, "issuer", "", "the issuer that the block names")
+	return cmd
+}
+
+// blocked returns what a command's two arguments name, and why that may not be what is meant.
+func (d *desk) blocked(cmd *cobra.Command, args []string, issuer string) (what registry.Blocked, doubt string, err error) {
+	what.Kind, what.Name = registry.BlockKind(args[0]), strings.TrimSpace(args[1])
+	switch {
+	case issuer != "" && what.Kind != registry.UserBlock:
+		err = errors.New("--issuer is for a user")
+	case what.Kind == registry.ServerBlock:
+		what.Server, err = serverNamed(d.config, what.Name)
+		return registry.Blocked{Kind: what.Kind, Server: what.Server}, "", err
+	case what.Kind == registry.ToolBlock:
+		what.Server, what.Name, doubt, err = d.toolNamed(cmd.Context(), what.Name)
+	case what.Kind == registry.UserBlock:
+		if issuer != "" {
+			what.Issuer, err = d.config.Auth.IssuerNamed(issuer)
+		}
+		if users, _ := d.usersNamed(cmd.Context(), what.Name, what.Issuer); users == nil {
+			doubt = "no user with this subject or email address has been seen yet"
+		}
+	case what.Kind == registry.TokenBlock:
+		if what.Name == "-" {
+			text, failed := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 1<<20))
+			what.Name, err = strings.TrimSpace(string(text)), failed
+		}
+		if id, whole := auth.CredentialID(strings.TrimPrefix(what.Name, "Bearer ")); whole {
+			what.Name = id
+		} else if len(what.Name) > 200 {
+			err = errors.New("that is neither a whole token nor the id of one")
+		}
+	default:
+		err = fmt.Errorf("cannot block a %+q: %s", args[0], config.Suggest(args[0], []string{"server", "tool", "user", "token"}))
+	}
+	if err == nil && what.Name == "" {
+		err = fmt.Errorf("the %s has no name", what.Kind)
+	}
+	return what, doubt, err
+}
+
+// serverNamed returns the key of the server with this key or namespace.
+func serverNamed(c *config.Config, name string) (string, error) {
+	keys := slices.AppendSeq(slices.Clone(c.Disabled), maps.Keys(c.Servers))
+	if slices.Sort(keys); slices.Contains(keys, name) {
+		return name, nil
+	}
+	for key, s := range c.Servers {
+		if *s.Namespace == name && name != "" {
+			return key, nil
+		}
+	}
+	return "", fmt.Errorf("there is no server %+q: %s", name, config.Suggest(name, keys))
+}
+
+// toolNamed returns the tool that is called so by clients, or by SERVER/NAME.
+func (d *desk) toolNamed(ctx context.Context, name string) (server, tool, doubt string, _ error) {
+	shelves, err := d.catalog(ctx, d.config)
+	if err != nil {
+		return "", "", "", err
+	}
+	view := shelves.View(&wire.Request{Caller: &wire.Caller{Carried: []string{config.AdminRole}}}, nil)
+	route := resolveTool(d.config, view, name)
+	switch {
+	case route.Choices != nil:
+		return "", "", "", fmt.Errorf("several servers have the tool %+q: name one of %s", name, strings.Join(route.Choices, ", "))
+	case route.Server == nil:
+		return "", "", "", fmt.Errorf("no server has listed a tool %+q: name it as clients see it, or as SERVER/NAME", name)
+	case route.Item == nil:
+		doubt = "the server has not listed such a tool"
+	}
+	return route.Server.Key, route.Name, doubt, nil
+}
+
+func listBlocksCommand(s *source) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the blocks that hold",
+		Args:  cobra.NoArgs,
+		RunE: atDesk(s, false, func(cmd *cobra.Command, _ []string, d *desk) error {
+			blocks, err := d.Blocks(cmd.Context())
+			if err != nil {
+				return err
+			} else if asJSON {
+				return printJSON(cmd.OutOrStdout(), blocks)
+			}
+			var rows [][]string
+			for _, b := range blocks {
+				rows = append(rows, []string{b.String(), timestamp(b.Created), timestamp(b.Until), b.CreatedBy, b.Reason})
+			}
+			return printTable(cmd.OutOrStdout(), "BLOCKED\tSINCE\tUNTIL\tBY\tREASON", rows)
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}

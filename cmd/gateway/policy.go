@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/auth/policy"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/registry"
+)
+
+func policyCommand(s *source) *cobra.Command {
+	return group("policy", "Show why a call is allowed or refused, and try rules before they are in use", explainCommand(s), policyTestCommand(s), replayCommand(s))
+}
+
+// catalog returns the tools that the servers last listed, under the names and rules of c.
+func (d *desk) catalog(ctx context.Context, c *config.Config) (*catalog.Catalog, error) {
+	listings, err := d.Listings(ctx)
+	shelves := catalog.New(c, policy.New(c), nil)
+	for server, listing := range listings {
+		shelves.Listed(server, wire.Owner{}, listing)
+	}
+	return shelves, err
+}
+
+// resolveTool finds a tool by what a client may call it, or by SERVER/NAME.
+func resolveTool(c *config.Config, view *catalog.View, name string) catalog.Route {
+	route := view.Resolve(wire.Tool, name)
+	for _, s := range c.SortedServers() {
+		if own, ok := strings.CutPrefix(name, s.Key+"/"); ok && route.Server == nil {
+			return view.Direct(s.Key, wire.Tool, own)
+		}
+	}
+	if route.Server == nil && route.Choices == nil {
+		return view.Guess(wire.Tool, name)
+	}
+	return route
+}
+
+// usersNamed returns each user with this subject or email address, as last seen. issuer can be empty.
+func (d *desk) usersNamed(ctx context.Context, name, issuer string) (found []*registry.User, _ error) {
+	users, err := d.Users(ctx)
+	for _, u := range users {
+		if (u.Subject == name || u.Email != "" && strings.EqualFold(u.Email, name)) && (issuer == "" || u.Issuer == issuer) &&
+			!slices.ContainsFunc(found, func(later *registry.User) bool { return later.Issuer == u.Issuer && later.Subject == u.Subject }) {
+			found = append(found, u)
+		}
+	}
+	return found, err
+}
+
+func describeUser(issuer, subject, email string) string {
+	if email != "" && email != subject {
+		subject += " <" + email + ">"
+	}
+	return subject + " of " + issuer
+}
+
+// Use is a call, as a command's flags or a file of tests give it.
+type Use struct {
+	Server   string      `yaml:"server"`
+	Tool     string      `yaml:"tool"`
+	Prompt   string      `yaml:"prompt"`
+	Resource string      `yaml:"resource"`
+	Args     config.JSON `yaml:"args"`
+	Profile  string      `yaml:"profile"`
+}
+
+func (u *Use) check(c *config.Config) (kind wire.Kind, name string, err error) {
+	given := 0
+	for k, text := range []string{wire.Tool: u.Tool, wire.Prompt: u.Prompt, wire.Resource: u.Resource} {
+		if text != "" {
+			kind, name, given = wire.Kind(k), text, given+1
+		}
+	}
+	switch args := wire.Value(u.Args); {
+	case given != 1:
+		err = errors.New("name one tool, prompt or resource")
+	case len(args) > 0 && (args.Kind() != '{' || !args.IsValid(audit.JSONOptions)):
+		err = errors.New("the arguments must be a JSON object")
+	case u.Profile != "" && c.Profiles[u.Profile] == nil:
+		err = fmt.Errorf("there is no profile %+q: %s", u.Profile, config.Suggest(u.Profile, slices.Sorted(maps.Keys(c.Profiles))))
+	case u.Server != "":
+		u.Server, err = serverNamed(c, u.Server)
+	}
+	return kind, name, err
+}
+
+// route finds what is used, and decides as for a list.
+func (u *Use) route(c *config.Config, view *catalog.View, kind wire.Kind, name string) (route catalog.Route, err error) {
+	switch {
+	case u.Server != "":
+		route = view.Direct(u.Server, kind, name)
+	case kind == wire.Tool:
+		route = resolveTool(c, view, name)
+	case kind == wire.Prompt:
+		route = view.Guess(kind, name)
+	default:
+		route = view.Resolve(kind, name)
+	}
+	switch noun := wire.Kinds[kind].Noun; {
+	case route.Choices != nil:
+		err = fmt.Errorf("several servers have the %s %+q: name one of %s", noun, name, strings.Join(route.Choices, ", "))
+	case route.Server == nil && u.Server != "":
+		err = fmt.Errorf("the server %s is disabled", u.Server)
+	case route.Server == nil:
+		err = fmt.Errorf("cannot tell which server has the %s %+q: give the server, or its name with its namespace", noun, name)
+	}
+	return route, err
+}
+
+// The words for a decision.
+const allow, deny, confirm, approve = "allow", "deny", "confirm", "approve"
+
+func verdictOf(d policy.Decision) string {
+	if !d.Allowed {
+		return deny
+	}
+	return map[config.Approval]string{config.NoApproval: allow, config.ByUser: confirm, config.ByApprover: approve}[d.Approval]
+}

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/user"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/database"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/registry"
+)
+
+// desk is the database, for a command that reads or changes the registry whether or not a gateway runs.
+type desk struct {
+	*registry.Store
+	config *config.Config
+	db     *database.DB
+	secret string
+	log    *audit.Log // nil until something is recorded
+}
+
+// atDesk returns the body of a command that uses the registry. Unless create is set, a gateway must have run.
+func atDesk(s *source, create bool, use func(cmd *cobra.Command, args []string, d *desk) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) (err error) {
+		ctx, d := cmd.Context(), new(desk)
+		s.SkipServers, s.Outline = true, true
+		if d.config, err = s.load(); err != nil {
+			return err
+		} else if d.db, err = openDatabase(ctx, d.config, create); err != nil {
+			return err
+		}
+		defer d.db.Close()
+		// With a shared database, a secret made here would be no replica's.
+		if d.secret, err = readSecret(d.config); err != nil && create && d.db.Local() {
+			d.secret, err = seal.StoredSecret(d.config.DataDir)
+		}
+		if err != nil {
+			return err
+		}
+		d.Store = registry.NewStore(d.db, d.secret)
+		if err = use(cmd, args, d); d.log != nil {
+			err = errors.Join(err, d.log.Close(ctx))
+		}
+		return err
+	}
+}
+
+// openDatabase returns the config's database, prepared.
+func openDatabase(ctx context.Context, c *config.Config, create bool) (*database.DB, error) {
+	db, err := database.Open(c.DatabaseURL, c.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	// An empty answer from the wrong place would pass for "nothing happened", and a block there would stop nothing.
+	exists, err := db.Exists(ctx)
+	if err == nil && !exists && !create {
+		err = fmt.Errorf("there is no audit log in %s: has a gateway run with this config?", db.Place)
+	} else if err == nil {
+		_, err = db.Prepare(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+// operator names whoever runs the command, as far as this machine knows.
+func operator() string {
+	name := fmt.Sprint("uid ", os.Getuid())
+	if account, err := user.Current(); err == nil {
+		name = account.Username
+	}
+	if behind := os.Getenv("SUDO_USER"); behind != "" && behind != name {
+		name += " (sudo by " + behind + ")"
+	}
+	return name
+}
+
+// begin records the intent of a change, which must not be made if that fails. finish records how it went, and returns that.
+func (d *desk) begin(call audit.Call, details any) (finish func(error) error, err error) {
+	if d.log == nil {
+		host, _ := os.Hostname()
+		if d.log, err = audit.Open(audit.NewStore(d.db), audit.Options{Audit: d.config.Audit, DataDir: d.config.DataDir, Secret: d.secret, Replica: host}); err != nil {
+			return nil, err
+		}
+	}
+	call.Time, call.Issuer, call.Subject, call.Own = time.Now(), config.CommandLine, operator(), true
+	if call.Arguments, err = json.Marshal(details, audit.JSONOptions); err != nil {
+		return nil, err
+	}
+	id, err := d.log.Begin(call)
+	return func(failure error) error {
+		end := audit.End{Outcome: wire.OutcomeOK, DurationMs: audit.Milliseconds(time.Since(call.Time))}
+		if failure != nil {
+			end.Outcome, end.Reason = wire.OutcomeError, failure.Error()
+		}
+		return errors.Join(failure, d.log.Finish(id, end))
+	}, err
+}
+
+// record makes a change between its two audit entries.
+func (d *desk) record(call audit.Call, details any, change func() error) error {
+	finish, err := d.begin(call, details)
+	if err != nil {
+		return err
+	}
+	return finish(change())
+}
+
+// group returns a command that only has others.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// printTable prints rows under a heading. Nothing in a cell can move the cursor.
+func printTable(out io.Writer, heading string, rows [][]string) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, heading)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = cmp.Or(wire.Visible(cell), "-")
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}
+
+func printJSON(out io.Writer, value any) error {
+	err := json.MarshalWrite(out, value, audit.JSONOptions, jsontext.Multiline(true), jsontext.WithIndent("  "))
+	fmt.Fprintln(out)
+	return err
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}

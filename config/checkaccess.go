@@ -1,0 +1,226 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/mcpgateway/mcp-gateway/auth/condition"
+)
+
+// faulter notes a problem with a key.
+type faulter func(key, format string, args ...any)
+
+// validScope is scope-token of RFC 6749, which needs no escapes in a challenge.
+var validScope = regexp.MustCompile(`^[!#-\[\]-~]+$`)
+
+func (l *loader) checkAccess(fault faulter) {
+	c := l.config
+	if _, given := l.places["auth.localTokens"]; !given {
+		c.Auth.LocalTokens = len(c.Auth.Issuers) == 0
+	}
+	for i := range c.Auth.Issuers {
+		l.checkIssuer(i, fault)
+	}
+	c.checkRoleNames("auth.anonymousRoles", c.Auth.AnonymousRoles, fault)
+	for name, role := range c.Roles {
+		c.checkRole(name, role, fault)
+	}
+	for name, limit := range c.RateLimits {
+		c.checkRateLimit("rateLimits."+name, limit, fault)
+	}
+	for i := range c.Cache {
+		rule, key := &c.Cache[i], fmt.Sprintf("cache[%d]", i)
+		if rule.check(key, fault); rule.Prompts != nil || rule.Tools == nil && rule.Resources == nil {
+			fault(key, "must name the tools or resources to cache, and no prompts")
+		} else if rule.TTL == 0 {
+			fault(key+".ttl", "must say how long a result is kept, such as 5m")
+		}
+	}
+	for name, profile := range c.Profiles {
+		c.checkProfile(name, profile, fault)
+	}
+	if hook := &c.Approvals.Webhook; hook.URL != "" || l.places["approvals.webhook"].key != "" {
+		at := func(key, format string, args ...any) { fault("approvals.webhook."+key, format, args...) }
+		(&Server{URL: hook.URL, Headers: hook.Headers, TLS: hook.TLS}).checkRemote(at, false)
+		l.readTLS(&hook.TLS, l.dir, at)
+	}
+}
+
+func (l *loader) checkIssuer(index int, problem faulter) {
+	all := l.config.Auth.Issuers
+	i := &all[index]
+	fault := func(key, format string, args ...any) {
+		problem(fmt.Sprintf("auth.issuers[%d].%s", index, key), format, args...)
+	}
+	switch {
+	case i.Issuer == "" || i.JWKSURL == "" && webURL(i.Issuer) == nil || strings.ContainsFunc(i.Issuer, unicode.IsSpace):
+		fault("issuer", "must be the provider's URL, exactly as its tokens have it in iss")
+	case strings.Contains(i.Issuer, "/.well-known/"):
+		fault("issuer", "must be the provider's URL without /.well-known/…, exactly as its tokens have it in iss")
+	case slices.Contains([]string{OwnIssuer, Anonymous, CommandLine}, i.Issuer):
+		fault("issuer", "%+q is one of the gateway's own", i.Issuer)
+	}
+	if withoutQuery, _, _ := strings.Cut(i.JWKSURL, "?"); i.JWKSURL != "" && webURL(withoutQuery) == nil {
+		fault("jwksUrl", "must be a URL that starts with https:// or http://")
+	}
+	if len(i.Audience) == 0 || slices.Contains(i.Audience, "") {
+		fault("audience", "must be what tokens for this gateway have in aud, or a token for any other service would do")
+	}
+	for key, scopes := range map[string]Words{"scopes": i.Scopes, "requiredScopes": i.RequiredScopes} {
+		if slices.ContainsFunc(scopes, func(scope string) bool { return !validScope.MatchString(scope) }) {
+			fault(key, "must be a list of scopes, each with no space or quote")
+		}
+	}
+	_, place, _ := strings.Cut(i.Issuer, "://")
+	i.Name, i.SubjectClaim = cmp.Or(i.Name, strings.TrimSuffix(place, "/"), i.Issuer), cmp.Or(i.SubjectClaim, "sub")
+	if i.EmailClaim = cmp.Or(i.EmailClaim, "email"); i.GroupsClaim == nil {
+		i.GroupsClaim = Words{"groups"}
+	}
+	if i.Scopes == nil {
+		i.Scopes = i.RequiredScopes
+	}
+	if slices.ContainsFunc(all[:index], func(other Issuer) bool { return other.Issuer == i.Issuer }) {
+		fault("issuer", "is listed twice: audience can be a list")
+	} else if i.Name == ownName || slices.ContainsFunc(all[:index], func(other Issuer) bool { return other.Name == i.Name }) {
+		fault("name", "%+q is taken", i.Name)
+	}
+	l.readTLS(&i.TLS, l.dir, fault)
+}
+
+func (c *Config) checkRoleNames(key string, roles []string, fault faulter) {
+	if err := c.CheckRoles(roles); err != nil {
+		fault(key, "%v", err)
+	}
+}
+
+// CheckRoles fails for the first role that the config does not have.
+func (c *Config) CheckRoles(roles []string) error {
+	for _, role := range roles {
+		if _, defined := c.Roles[role]; !defined && role != AdminRole {
+			return fmt.Errorf("there is no role %+q: %s", role, Suggest(role, c.RoleNames()))
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkMembers(key string, members []string, fault faulter) {
+	for i, member := range members {
+		if _, err := c.Auth.Members(member); err != nil {
+			fault(fmt.Sprintf("%s.members[%d]", key, i), "%+q %v", member, err)
+		}
+	}
+}
+
+func (c *Config) checkRole(name string, r Role, fault faulter) {
+	key := "roles." + name
+	if name == AdminRole && (r.Allow != nil || r.Deny != nil || r.Approve != nil) {
+		fault(key, "is built in and may do everything: it takes only members")
+	}
+	c.checkMembers(key, r.Members, fault)
+	for i := range r.Allow {
+		rule, key := &r.Allow[i], fmt.Sprintf("%s.allow[%d]", key, i)
+		if rule.check(key, fault); rule.Approval != NoApproval {
+			rule.onlyTools(key, fault)
+		}
+	}
+	for i := range r.Deny {
+		r.Deny[i].check(fmt.Sprintf("%s.deny[%d]", key, i), fault)
+	}
+	for i := range r.Approve {
+		key := fmt.Sprintf("%s.approve[%d]", key, i)
+		r.Approve[i].check(key, fault)
+		r.Approve[i].onlyTools(key, fault)
+	}
+}
+
+func (s *Selector) check(key string, fault faulter) {
+	if len(s.Servers) == 0 {
+		fault(key+".servers", `must name at least one server, or "*" for all`)
+	}
+	if (s.Tools != nil || s.Prompts != nil || s.Resources != nil) && len(s.Tools)+len(s.Prompts)+len(s.Resources) == 0 {
+		fault(key, "has only empty lists, and so covers nothing: remove them to cover all that its servers have")
+	}
+	// A pattern that cannot match would make a deny rule fail open.
+	for _, pattern := range slices.Concat(s.Servers, s.Tools, s.Prompts, s.Resources, s.Except) {
+		if pattern == "" || pattern != strings.TrimSpace(pattern) {
+			fault(key, "the pattern %+q is empty, or has a space at one end", pattern)
+		}
+	}
+	if s.When != "" {
+		var err error
+		if s.Condition, err = condition.Compile(s.When); err != nil {
+			fault(key+".when", "%v", err)
+		}
+	}
+}
+
+func (s *Selector) onlyTools(key string, fault faulter) {
+	if s.Prompts != nil || s.Resources != nil {
+		fault(key, "is about approval, which is for tools alone: give prompts and resources a rule of their own")
+	} else if s.Tools == nil {
+		s.Tools = []string{"*"}
+	}
+}
+
+func (c *Config) checkRateLimit(key string, limit *RateLimit, fault faulter) {
+	if limit.Servers == nil {
+		limit.Servers = []string{"*"}
+	}
+	if limit.Per == nil {
+		limit.Per = Words{"user"}
+	}
+	limit.check(key, fault)
+	c.checkRoleNames(key+".roles", limit.Roles, fault)
+	c.checkMembers(key, limit.Members, fault)
+	choices := []string{"user", "role", "server", "tool", "all"}
+	switch i := slices.IndexFunc(limit.Per, func(word string) bool { return !slices.Contains(choices, word) }); {
+	case limit.Rate.Count == 0 && limit.Daily == 0 && limit.Concurrency == 0:
+		fault(key, "needs rate, daily or concurrency")
+	case (limit.Roles != nil || limit.Members != nil) && len(limit.Roles)+len(limit.Members) == 0:
+		fault(key, "has empty roles and members: remove them to limit everyone")
+	case i >= 0:
+		fault(key+".per", "unknown word %+q: %s", limit.Per[i], Suggest(limit.Per[i], choices))
+	case len(limit.Per) == 0 || len(limit.Per) > 1 && slices.Contains(limit.Per, "all"):
+		fault(key+".per", "must be all, or some of user, role, server and tool")
+	case slices.Contains(limit.Per, "role") && len(limit.Roles) == 0:
+		fault(key+".per", "counts for each role, so the limit needs roles")
+	}
+}
+
+// ValidName matches the names of profiles, and those that they give to tools.
+var ValidName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+
+func (c *Config) checkProfile(name string, p *Profile, fault faulter) {
+	key := "profiles." + name
+	if !ValidName.MatchString(name) {
+		fault(key, "is part of a URL, so its name can hold only letters, digits, _ and -")
+	}
+	for i, s := range append([]Selector{p.Selector}, p.Also...) {
+		key := key
+		if i > 0 {
+			key += fmt.Sprintf(".also[%d]", i-1)
+		}
+		if s.check(key, fault); s.When != "" {
+			fault(key+".when", "is for roles: a profile is the same for everyone")
+		}
+	}
+	taken := map[string]bool{}
+	for _, server := range slices.Sorted(maps.Keys(p.Overrides)) {
+		for tool, o := range p.Overrides[server] {
+			switch key := key + ".overrides." + server + "." + tool; {
+			case o == Override{}:
+				fault(key, "needs a name or a description")
+			case o.Name != "" && (!ValidName.MatchString(o.Name) || len(o.Name) > c.MaxNameLength):
+				fault(key+".name", "must be up to %d letters, digits, _ and -", c.MaxNameLength)
+			case o.Name != "" && taken[o.Name]:
+				fault(key+".name", "%+q is given to two tools", o.Name)
+			}
+			taken[o.Name] = true
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/auth/policy"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/registry"
+)
+
+// madeBy reports whether a call is the caller's own, perhaps under another issuer.
+func madeBy(a *registry.Approval, c *wire.Caller) bool {
+	names := []string{a.Email}
+	if a.Issuer == c.Issuer && a.Subject == c.Subject {
+		return true
+	} else if strings.Contains(a.Subject, "@") {
+		names = append(names, a.Subject)
+	}
+	return slices.ContainsFunc(names, func(name string) bool {
+		return name != "" && (strings.EqualFold(name, c.Email) || strings.EqualFold(name, c.Subject))
+	})
+}
+
+func mayApprove(view *catalog.View, a *registry.Approval) bool {
+	q := view.Direct(a.Server, wire.Tool, a.Tool).Query
+	return view.Policy.Approves(&policy.Query{
+		Target: policy.Target{Server: a.Server, Name: a.Tool, Annotations: q.Annotations}, Caller: view.Caller, Args: a.Arguments,
+	})
+}
+
+// Approvals returns the open approvals that the caller may decide, and their own.
+func (g *Gateway) Approvals(ctx context.Context, req *wire.Request) (open []*registry.Approval, _ error) {
+	x := g.newExchange(req, nil)
+	view := x.view()
+	_, err := x.finish(wire.Result{}, inRegistry(ctx, func(ctx context.Context) (err error) {
+		open, err = g.registry.Approvals(ctx)
+		return err
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(open, func(a *registry.Approval) bool {
+		return (a.Issuer != req.Caller.Issuer || a.Subject != req.Caller.Subject) && !mayApprove(view, a)
+	}), nil
+}
+
+// Decide approves or denies a call of someone else's.
+func (g *Gateway) Decide(ctx context.Context, req *wire.Request, id string, state registry.ApprovalState, comment string) (decided *registry.Approval, _ error) {
+	x := g.newExchange(req, nil)
+	defer x.release()
+	view := x.view()
+	x.call.Own, x.call.Arguments = true, wire.Object{wire.Text("approval", id), wire.Text("comment", comment)}.Value()
+	err := inRegistry(ctx, func(ctx context.Context) error {
+		if !view.Policy.ApprovesAny(view.Caller.Roles) {
+			return refused("none of your roles may approve calls")
+		}
+		return g.registry.Decide(ctx, id, func(a *registry.Approval) error {
+			switch x.call.CallID, x.call.Server, x.call.Name = a.CallID, a.Server, a.Tool; {
+			case madeBy(a, req.Caller):
+				return refused("the call is your own: someone else must decide it")
+			case !mayApprove(view, a):
+				return refused("none of your roles may approve this call")
+			case a.State != registry.Pending:
+				return wire.Errorf(wire.CodeConflict, "it is %s already, by %s", a.State, a.DecidedBy)
+			}
+			decided, a.State, a.DecidedBy, a.Comment = a, state, cmp.Or(req.Caller.Email, req.Caller.Subject), comment
+			return x.begin()
+		})
+	})
+	if errors.Is(err, registry.ErrNotFound) {
+		err = wire.Errorf(wire.CodeResourceNotFound, "there is no open approval %.40q: it may have been used, or have expired", id)
+	}
+	_, err = x.finish(wire.Result{}, err)
+	return decided, err
+}

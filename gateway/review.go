@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/auth/policy"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// permit lets a call or a stream run. A block or a reload can take it back.
+type permit struct {
+	req *wire.Request
+	// query is what a call uses. A stream has none: what it carries is decided as it comes.
+	query *policy.Query
+	end   context.CancelCauseFunc
+}
+
+// Watch has end called if the caller of a stream loses their access, until release is.
+func (g *Gateway) Watch(req *wire.Request, end context.CancelFunc) (release func()) {
+	p := &permit{req: req, end: func(error) { end() }}
+	g.grant(p, -1)
+	return func() { g.revoke(p) }
+}
+
+// grant keeps a permit under review. It was decided after so many reviews.
+func (g *Gateway) grant(p *permit, reviews int64) {
+	g.mu.Lock()
+	g.permits[p] = struct{}{}
+	g.mu.Unlock()
+	// The caller was identified even earlier.
+	if now := g.now(); g.reviews.Load() != reviews || now.policy.Assign(p.req.Caller) != p.req.Caller || now.auth.Admit(p.req.Caller) != nil {
+		g.review(p)
+	}
+}
+
+func (g *Gateway) revoke(p *permit) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.permits, p)
+}
+
+// reviewAll ends what is no longer allowed, and has listeners look at their lists.
+func (g *Gateway) reviewAll() {
+	g.reviews.Add(1)
+	g.mu.Lock()
+	permits := slices.Collect(maps.Keys(g.permits))
+	g.mu.Unlock()
+	for _, p := range permits {
+		g.review(p)
+	}
+	g.hub.wake(wire.Owner{})
+}
+
+func (g *Gateway) review(p *permit) {
+	if why := g.objection(p); why != "" {
+		p.end(wire.Failuref(wire.OutcomeDenied, "the request was ended, since it is no longer allowed; the server may have acted on it already").
+			Because(wire.OutcomeDenied, "ended while it ran: "+why))
+	}
+}
+
+// objection says why a permit no longer holds, if it does not.
+func (g *Gateway) objection(p *permit) string {
+	now, known := g.now(), p.req.Caller
+	caller, err := auth.Describe(now.Config, known.Issuer, known.Claims)
+	if err == nil {
+		err = now.auth.Admit(known)
+	}
+	if err != nil {
+		return auth.Reason(err)
+	}
+	switch {
+	case p.req.Profile != "" && now.policy.Profile(p.req.Profile) == nil:
+		return "its profile is gone"
+	case p.query == nil && (!slices.Equal(caller.Groups, known.Groups) || !slices.Equal(caller.Carried, known.Carried) || caller.Subject != known.Subject):
+		return "the caller's token is now read otherwise"
+	case p.query == nil:
+		return ""
+	}
+	q := *p.query
+	if block := g.state().ItemBlock(q.Server, q.Kind, q.Name); block != nil {
+		return block.Why()
+	}
+	q.Caller = now.policy.Assign(caller)
+	if decision := now.policy.Decide(&q); !decision.Allowed {
+		return decision.Reason
+	}
+	return ""
+}

@@ -1,0 +1,148 @@
+package transport
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const metadataPath = "/.well-known/oauth-protected-resource"
+
+// site is what the HTTP interface takes from one config.
+type site struct {
+	*config.Config
+	guard  *guard
+	prefix string   // the path of publicUrl
+	scopes []string // of all issuers
+}
+
+func newSite(c *config.Config) *site {
+	s := &site{Config: c, guard: newGuard(c)}
+	if u, err := url.Parse(c.PublicURL); err == nil {
+		s.prefix = u.Path
+	}
+	for _, issuer := range c.Auth.Issuers {
+		for _, scope := range issuer.Scopes {
+			if !slices.Contains(s.scopes, scope) {
+				s.scopes = append(s.scopes, scope)
+			}
+		}
+	}
+	return s
+}
+
+// base returns the gateway's URL.
+func (s *site) base(r *http.Request) string { return cmp.Or(s.PublicURL, ownOrigin(r)) }
+
+func endpointOf(profile string) string { return strings.TrimSuffix("/mcp/"+profile, "/") }
+
+// authenticate finds the request's caller. A refusal comes with its challenge.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization#error-handling
+func (in *inbound) authenticate() *refusal {
+	credential := in.header("Authorization")
+	caller, err := in.server.gateway.Identify(credential, credential == "" && direct(in.r))
+	if in.req.Caller = caller; err == nil && caller.Profile != "" && caller.Profile != in.req.Profile {
+		err = errors.New("the token's audience (aud) is the profile " + caller.Profile + " alone")
+	}
+	if err == nil {
+		return nil
+	}
+	e, known := errors.AsType[*wire.Error](err)
+	if !known {
+		e = wire.Errorf(wire.CodeUnauthenticated, "%v", err).Because(wire.OutcomeUnauthenticated, "")
+	}
+	switch lacking, _ := errors.AsType[*auth.ScopeError](err); {
+	case lacking != nil:
+		in.challenge("insufficient_scope", lacking.Wanted)
+		return &refusal{http.StatusForbidden, e.WithCode(wire.CodeForbidden).Because(wire.OutcomeDenied, "")}
+	case e.Code == wire.CodeForbidden:
+		return &refusal{http.StatusForbidden, e}
+	case e.Code == wire.CodeUnavailable:
+		return &refusal{http.StatusServiceUnavailable, e}
+	case errors.Is(err, auth.ErrNoToken):
+		in.challenge("", in.site.scopes)
+	default:
+		in.challenge("invalid_token", in.site.scopes)
+	}
+	return &refusal{http.StatusUnauthorized, e}
+}
+
+func (in *inbound) challenge(code string, scopes []string) {
+	challenge := `Bearer realm="` + wire.Product + `"`
+	if code != "" {
+		challenge += `, error="` + code + `"`
+	}
+	if len(scopes) > 0 {
+		challenge += `, scope="` + strings.Join(scopes, " ") + `"`
+	}
+	if len(in.site.Auth.Issuers) > 0 {
+		// Under a path prefix this is not the well-known place, but it is one that the proxy is sure to pass on.
+		challenge += `, resource_metadata="` + in.site.base(in.r) + metadataPath + endpointOf(in.req.Profile) + `"`
+	}
+	in.w.Header().Set("WWW-Authenticate", challenge)
+}
+
+// resourceMetadata is the document of RFC 9728.
+type resourceMetadata struct {
+	Resource string   `json:"resource"`
+	Name     string   `json:"resource_name"`
+	Issuers  []string `json:"authorization_servers"`
+	Scopes   []string `json:"scopes_supported,omitempty"`
+	Methods  []string `json:"bearer_methods_supported"`
+}
+
+// serveMetadata tells clients where to get a token. It answers for any name of a profile, so that strangers learn none.
+func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request) {
+	site := s.site.Load()
+	path := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, metadataPath), "/")
+	if rest, prefixed := strings.CutPrefix(path, site.prefix+"/mcp"); prefixed {
+		path = "/mcp" + rest
+	}
+	profile, _ := strings.CutPrefix(path, "/mcp/")
+	if path == "" || path == "/mcp" || path == site.prefix {
+		profile = ""
+	}
+	if len(site.Auth.Issuers) == 0 || profile != "" && !config.ValidName.MatchString(profile) {
+		http.NotFound(w, r)
+		return
+	} else if refused := site.guard.checkHost(r); refused != nil {
+		http.Error(w, refused.err.Error(), refused.status)
+		return
+	}
+	h := w.Header()
+	h.Set("Access-Control-Allow-Origin", "*")
+	h.Set("Access-Control-Allow-Headers", "*")
+	if r.Method == http.MethodOptions {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	document := resourceMetadata{Resource: site.base(r) + endpointOf(profile), Name: "MCP Gateway", Scopes: site.scopes, Methods: []string{"header"}}
+	for _, issuer := range site.Auth.Issuers {
+		document.Issuers = append(document.Issuers, issuer.Issuer)
+	}
+	h.Set("Content-Type", wire.TypeJSON)
+	h.Set("Cache-Control", "no-cache")
+	_ = json.MarshalWrite(w, document) // the client has gone
+}
+
+// identify is [admin.Identify].
+func (s *Server) identify(w http.ResponseWriter, r *http.Request) (*wire.Request, error) {
+	in := s.newInbound(w, r)
+	refused := in.site.guard.check(w, r)
+	if refused == nil {
+		refused = in.authenticate()
+	}
+	if refused != nil {
+		return &in.req, refused.err
+	}
+	return &in.req, nil
+}
