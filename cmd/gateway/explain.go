@@ -151,8 +151,8 @@ func (d *desk) explain(ctx context.Context, caller *wire.Caller, refusal error, 
 	switch {
 	case refusal != nil:
 		listed.Allowed, route.Decision = false, policy.Decision{Reason: auth.Reason(refusal)}
-	case route.Allowed && kind == wire.Tool && route.Item == nil:
-		listed.Allowed, route.Decision = false, policy.Decision{Reason: "no server lists this tool; if one did, it would be " + route.Reason}
+	case listed.Allowed && kind == wire.Tool && route.Item == nil:
+		listed.Allowed, route.Decision = false, policy.Decision{Reason: "the server does not list this tool; by the rules alone: " + route.Reason}
 	}
 	e.Decision, e.Reason, e.Listed, e.Server, e.Name = verdictOf(route.Decision), route.Reason, listed.Allowed, route.Server.Key, route.Name
 	e.Issuer, e.Subject, e.Email, e.Groups, e.Roles, e.Remark = caller.Issuer, caller.Subject, caller.Email, caller.Groups, view.Caller.Roles, caller.Remark

@@ -17,11 +17,15 @@ import (
 // target is an endpoint under load. Each request goes to the next of its processes.
 type target struct {
 	processes
-	tool, token string
+	tool   string
+	tokens []string // which are shared out among the clients
 }
 
 func (t target) dial(version string) (*client, error) {
 	c := &client{target: t, version: version}
+	if t.tokens != nil {
+		c.token = t.tokens[0]
+	}
 	for _, p := range t.processes {
 		conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", p.address)
 		if err != nil {
@@ -41,8 +45,16 @@ func (w workload) measure(s *stage, t target, length time.Duration) (cpu, comman
 			return 0, 0, err
 		}
 		defer clients[i].close()
-		if err := clients[i].open(); err != nil {
-			return 0, 0, err
+		for user := i; user < max(len(t.tokens), len(clients)); user += len(clients) {
+			if err := clients[i].addUser(user); err != nil {
+				return 0, 0, err
+			}
+		}
+		// Each user's first call checks their token, and opens their link.
+		for range clients[i].users {
+			if err := w.operate(clients[i]); err != nil {
+				return 0, 0, err
+			}
 		}
 	}
 	_, warmErr := w.drive(clients, length/5)
@@ -74,6 +86,9 @@ func (w workload) drive(clients []*client, length time.Duration) (int64, error) 
 
 // operate runs one operation, and checks its answer.
 func (w workload) operate(c *client) error {
+	if len(c.users) > 1 {
+		c.identity = c.users[c.lastID%len(c.users)]
+	}
 	if w.list {
 		return c.expect(c.request("tools/list", "", ""), `"inputSchema"`, toolCount)
 	}
@@ -83,6 +98,9 @@ func (w workload) operate(c *client) error {
 		}
 	}
 	text, meta := fmt.Sprintf("call %d of %p.", c.lastID, c), ""
+	if w.cached {
+		text = "the same call."
+	}
 	if w.steps > 0 {
 		meta = `"progressToken":"p"`
 	}
@@ -99,11 +117,24 @@ func (w workload) operate(c *client) error {
 // client writes its requests by hand, to leave the processors to the target.
 type client struct {
 	target
-	version, session string
-	conns            []connection
-	turn             int
-	body             bytes.Buffer // of the last response
-	lastID           int
+	identity
+	users   []identity // that take turns
+	version string
+	conns   []connection
+	turn    int
+	body    bytes.Buffer // of the last response
+	lastID  int
+}
+
+type identity struct{ token, session string }
+
+func (c *client) addUser(n int) error {
+	if len(c.tokens) > 0 {
+		c.token = c.tokens[n%len(c.tokens)]
+	}
+	err := c.open()
+	c.users = append(c.users, c.identity)
+	return err
 }
 
 type connection struct {

@@ -24,6 +24,8 @@ type workload struct {
 	bytes, steps int
 	list         bool
 	reconnect    bool
+	company      bool // with the users, roles and limit of [stage.company]
+	cached       bool // the same call each time, with the cache on
 	replicas     bool // three, with Redis and PostgreSQL
 }
 
@@ -37,6 +39,12 @@ var workloads = []workload{
 	{name: "list 1,000 tools", client: legacy, server: "legacy", clients: 4, list: true},
 	{name: "10 progress events", client: legacy, server: "legacy", clients: 8, steps: 10},
 	{name: "open, call, close (shared)", client: legacy, server: "shared", clients: 8, reconnect: true},
+	{name: "cache hit", client: legacy, server: "legacy", clients: 32, cached: true},
+	{name: "cache hit, 1 MB", client: legacy, server: "legacy", clients: 4, bytes: 1_000_000, cached: true},
+	{name: "company: small call, legacy", client: legacy, server: "legacy", clients: 32, company: true},
+	{name: "company: small call, modern", client: modern, server: "modern", clients: 32, company: true},
+	{name: "company: list 1,000 tools", client: legacy, server: "legacy", clients: 4, list: true, company: true},
+	{name: "replicas: company: small call, modern", client: modern, server: "modern", clients: 32, company: true, replicas: true},
 	{name: "replicas: small call, legacy", client: legacy, server: "legacy", clients: 32, replicas: true},
 	{name: "replicas: small call, modern", client: modern, server: "modern", clients: 32, replicas: true},
 	{name: "replicas: small call, stdio server", client: legacy, server: "stdio", clients: 32, replicas: true},
@@ -114,12 +122,15 @@ func (w workload) compare(binary, dir string, rounds int, length time.Duration) 
 	if err != nil {
 		return "", err
 	}
-	token, err := s.token("bench")
-	if err != nil {
-		return "", err
+	tokens := s.tokens
+	if !w.company {
+		token, err := s.token("bench")
+		if tokens = []string{token}; err != nil {
+			return "", err
+		}
 	}
 	// The floor cannot translate, so it carries the client's own generation.
-	sides := []target{{processes: s.floors, tool: "echo"}, {processes: s.gateways, tool: "up__echo", token: token}}
+	sides := []target{{processes: s.floors, tool: "echo"}, {processes: s.gateways, tool: "up__echo", tokens: tokens}}
 	if w.replicas {
 		sides = append(sides, target{processes: s.floors[:1], tool: "echo"})
 	}

@@ -24,6 +24,7 @@ type stage struct {
 	floors   processes // as many as gateways
 	gateways processes
 	redis    *backing.Redis // nil without replicas
+	tokens   []string       // of the users of a company
 	binary   string
 	config   string
 	started  []*process
@@ -47,8 +48,16 @@ func newStage(ctx context.Context, binary, dir string, w workload) (s *stage, er
 		"shared": remote + "protocol: legacy, isolation: shared",
 		"stdio":  fmt.Sprintf("command: %q, args: [upstream, stdio], protocol: legacy", self),
 	}[w.server]
-	config, gateways := "listen: 127.0.0.1:0\nsecret: "+rand.Text()+rand.Text()+"\nmcpServers: {up: {"+entry+"}}\n"+
-		`roles: {user: {allow: [{servers: [up]}], deny: [{servers: ["*"], tools: ["drop_*"]}]}}`, 1
+	access := `roles: {user: {allow: [{servers: [up]}], deny: [{servers: ["*"], tools: ["drop_*"]}]}}`
+	if w.company {
+		if access, err = s.company(); err != nil {
+			return s, err
+		}
+	}
+	if w.cached {
+		access += "\ncache: [{servers: [up], tools: [echo], ttl: 1h}]"
+	}
+	config, gateways := "listen: 127.0.0.1:0\nsecret: "+rand.Text()+rand.Text()+"\nmcpServers: {up: {"+entry+"}}\n"+access, 1
 	if w.replicas {
 		s.redis, gateways = backing.StartRedis(s), 3
 		config += fmt.Sprintf("\nredisUrl: %s\ndatabaseUrl: %s", s.redis.URL, backing.StartPostgres(s).URL)

@@ -36,15 +36,15 @@ func holdStreams(binary, dir string, replicas int) (string, error) {
 		}
 		return group.Wait()
 	}
-	if err := eachUser(func(u int) (err error) {
-		t := target{processes: used}
-		if t.token, err = s.token(fmt.Sprint("user", u)); err == nil {
-			clients[u], err = t.dial(legacy)
+	if err := eachUser(func(u int) error {
+		token, err := s.token(fmt.Sprint("user", u))
+		if err == nil {
+			clients[u], err = target{processes: used, tokens: []string{token}}.dial(legacy)
 		}
 		for i := 0; i < sessionsEach && err == nil; i++ {
 			var stream *client
 			if err = clients[u].open(); err == nil {
-				stream, err = target{processes: used[i%replicas:][:1], token: t.token}.listen(clients[u].session)
+				stream, err = target{processes: used[i%replicas:][:1], tokens: []string{token}}.listen(clients[u].session)
 			}
 			sessions[u], streams[u] = append(sessions[u], clients[u].session), append(streams[u], stream)
 		}

@@ -68,7 +68,7 @@ func TestCallsListsAndExplainAgreeOnRandomPolicies(t *testing.T) {
 	rule := rapid.Custom(func(t *rapid.T) randomRule {
 		return randomRule{
 			some(1, 2, "*", "a", "b").Draw(t, "servers"), some(0, 2, append(names, "get*", "*")...).Draw(t, "tools"), some(0, 1, names...).Draw(t, "except"),
-			rapid.IntRange(0, 4).Draw(t, "readOnly") == 4, rapid.SampledFrom(append([]string{"", ""}, slices.Sorted(maps.Keys(conditions))...)).Draw(t, "when"),
+			rapid.IntRange(0, 4).Draw(t, "readOnly") == 4, rapid.SampledFrom(append([]string{"has(args.amount)", "", "args.amount <= 100", ""}, slices.Sorted(maps.Keys(conditions))...)).Draw(t, "when"),
 		}
 	})
 	i, puppets, fixed := startIssuer(t, ""), map[string]*puppet.Server{}, "mcpServers:\n"

@@ -112,6 +112,8 @@ func TestAConfigMapIsFollowedAndABadFileIsNot(t *testing.T) {
 		_ = os.Symlink(filepath.Join("..data", name), filepath.Join(d.dir, name))
 	}
 	c := d.launch().started().connect(legacy, "ann")
+	d.write("commands.yaml", "dataDir: data") // which stays good
+	d.env = []string{"GATEWAY_CONFIG=commands.yaml"}
 	has := func(secret string) func() bool {
 		return func() bool { return slices.Contains(c.call("a__run", "{}").report().Env, "KEY="+secret) }
 	}
