@@ -32,7 +32,7 @@ func (c *Call) appendMembers(o members) members {
 	}
 	o = o.text("callId", c.CallID).text("subject", c.Subject).text("issuer", c.Issuer).text("email", c.Email)
 	if c.Roles != nil {
-		o = append(o.name("roles"), wire.Strings(c.Roles)...)
+		o = wire.AppendStrings(o.name("roles"), c.Roles)
 	}
 	return o.text("credentialId", c.CredentialID).text("client", c.Client).text("protocol", c.Protocol).text("address", c.Address).
 		text("session", c.Session).text("profile", c.Profile).text("method", c.Method).text("server", c.Server).text("name", c.Name).

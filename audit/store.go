@@ -1,9 +1,11 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -147,6 +149,8 @@ func (w *batchWriter) insertIndex(ctx context.Context) error {
 		}
 		w.pack(t.key(), postings)
 	}
+	// In the order of the index, each of its pages is visited once.
+	slices.SortFunc(w.indexRows, func(a, b []any) int { return cmp.Compare(a[0].(int64), b[0].(int64)) })
 	// A conflict takes two terms of one record with the same hash, and must not stall the shipper.
 	return w.tx.Each(ctx, `INSERT INTO audit_index (key, newest, journal, seq, postings) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`, w.indexRows, nil)
 }

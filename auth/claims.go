@@ -24,7 +24,7 @@ func (e *ScopeError) Error() string { return "the token lacks the scope " + e.Mi
 
 // Describe returns the caller that a config makes of an issuer's claims, with no roles
 // assigned. It checks all but the signature and the times. An error can come with a caller.
-func Describe(c *config.Config, issuer string, claims wire.Value) (*wire.Caller, error) {
+func Describe(c *config.Config, issuer string, claims wire.Object) (*wire.Caller, error) {
 	switch i := slices.IndexFunc(c.Auth.Issuers, func(i config.Issuer) bool { return i.Issuer == issuer }); {
 	case i >= 0:
 		return describeOutside(c, &c.Auth.Issuers[i], claims)
@@ -35,17 +35,16 @@ func Describe(c *config.Config, issuer string, claims wire.Value) (*wire.Caller,
 	case len(c.Auth.AnonymousRoles) == 0:
 		return nil, ErrNoToken
 	}
-	return &wire.Caller{Issuer: issuer, Subject: issuer, Carried: c.Auth.AnonymousRoles, Claims: wire.Value("{}")}, nil
+	return &wire.Caller{Issuer: issuer, Subject: issuer, Carried: c.Auth.AnonymousRoles}, nil
 }
 
-func describeOutside(c *config.Config, from *config.Issuer, text wire.Value) (*wire.Caller, error) {
+func describeOutside(c *config.Config, from *config.Issuer, claims wire.Object) (*wire.Caller, error) {
 	var registered jwt.RegisteredClaims
-	claims, err := wire.ParseObject(text)
-	if err != nil || json.Unmarshal(text, &registered) != nil {
+	if json.Unmarshal(claims.Value(), &registered) != nil {
 		return nil, errNotJWT
 	}
 	caller := ReadClaims(from, claims)
-	if caller.Claims = text; caller.Subject == "" {
+	if caller.Subject == "" {
 		return nil, fmt.Errorf("the token names no user: its claim %q is missing, or is not text", from.SubjectClaim)
 	} else if registered.ExpiresAt != nil {
 		caller.Expires = registered.ExpiresAt.Time
@@ -69,7 +68,7 @@ func describeOutside(c *config.Config, from *config.Issuer, text wire.Value) (*w
 
 // ReadClaims returns what an issuer's claims say of their user. It checks nothing.
 func ReadClaims(from *config.Issuer, claims wire.Object) *wire.Caller {
-	caller := &wire.Caller{Issuer: from.Issuer, CredentialID: idIn(claims)}
+	caller := &wire.Caller{Issuer: from.Issuer, CredentialID: idIn(claims), Claims: claims}
 	caller.Subject, _ = wire.Unquote(claimAt(claims, from.SubjectClaim))
 	caller.Email, _ = wire.Unquote(claimAt(claims, from.EmailClaim))
 	for _, path := range from.GroupsClaim {

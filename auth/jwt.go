@@ -26,12 +26,12 @@ var providerAlgorithms = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "
 // payload is a token's claims. They are read case-sensitively, and none may be there twice.
 type payload struct {
 	jwt.RegisteredClaims
-	text wire.Value
+	all wire.Object
 }
 
-func (p *payload) UnmarshalJSON(text []byte) error {
-	p.text = slices.Clone(text)
-	return json.Unmarshal(text, &p.RegisteredClaims)
+func (p *payload) UnmarshalJSON(text []byte) (err error) {
+	p.all, err = wire.ParseObject(slices.Clone(text))
+	return errors.Join(err, json.Unmarshal(text, &p.RegisteredClaims))
 }
 
 var (
@@ -72,7 +72,7 @@ func (a *Authenticator) verifyJWT(text string) (v verified, _ error) {
 	case err != nil && !errors.Is(err, jwt.ErrTokenInvalidClaims):
 		return v, errors.New("the token's signature is wrong")
 	}
-	caller, refusal := Describe(a.config, claims.Issuer, claims.text)
+	caller, refusal := Describe(a.config, claims.Issuer, claims.all)
 	if v.caller = caller; caller != nil && caller.CredentialID == "" {
 		caller.CredentialID = digestOf(text)
 	}
@@ -139,6 +139,5 @@ func CredentialID(text string) (string, bool) {
 	if _, _, err := parser.ParseUnverified(text, &claims); err != nil {
 		return "", false
 	}
-	o, _ := wire.ParseObject(claims.text)
-	return cmp.Or(idIn(o), digestOf(text)), true
+	return cmp.Or(idIn(claims.all), digestOf(text)), true
 }

@@ -55,11 +55,12 @@ func Issue(secret string, who Identity, ttl time.Duration) (string, error) {
 func (who Identity) Caller() *wire.Caller { return who.claims("", time.Now(), time.Now()).caller() }
 
 func (c ownClaims) caller() *wire.Caller {
-	claims, _ := json.Marshal(c, jsontext.AllowInvalidUTF8(true)) // it has no type that cannot be
+	text, _ := json.Marshal(c, jsontext.AllowInvalidUTF8(true)) // it has no type that cannot be
+	claims, _ := wire.ParseObject(text)
 	return ownCaller(&c, claims)
 }
 
-func ownCaller(c *ownClaims, claims wire.Value) *wire.Caller {
+func ownCaller(c *ownClaims, claims wire.Object) *wire.Caller {
 	caller := &wire.Caller{Issuer: config.OwnIssuer, Subject: c.Subject, Email: c.Email, CredentialID: c.ID, Carried: c.Roles, Groups: c.Groups, Claims: claims}
 	if c.ExpiresAt != nil {
 		caller.Expires = c.ExpiresAt.Time
@@ -69,9 +70,9 @@ func ownCaller(c *ownClaims, claims wire.Value) *wire.Caller {
 
 var errOwnTokensOff = errors.New("the gateway's own tokens are switched off (auth.localTokens)")
 
-func describeOwn(c *config.Config, claims wire.Value) (*wire.Caller, error) {
+func describeOwn(c *config.Config, claims wire.Object) (*wire.Caller, error) {
 	var own ownClaims
-	switch err := json.Unmarshal(claims, &own); {
+	switch err := json.Unmarshal(claims.Value(), &own); {
 	case err != nil || own.Version != tokenVersion || own.Subject == "":
 		return nil, errors.New("the token has no subject, or is of a version that this gateway does not know")
 	case !c.Auth.LocalTokens && !registry.IsKeyID(own.ID):

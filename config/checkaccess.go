@@ -20,6 +20,7 @@ var validScope = regexp.MustCompile(`^[!#-\[\]-~]+$`)
 
 func (l *loader) checkAccess(fault faulter) {
 	c := l.config
+	l.conditions = map[string]*condition.Condition{}
 	if _, given := l.places["auth.localTokens"]; !given {
 		c.Auth.LocalTokens = len(c.Auth.Issuers) == 0
 	}
@@ -28,21 +29,21 @@ func (l *loader) checkAccess(fault faulter) {
 	}
 	c.checkRoleNames("auth.anonymousRoles", c.Auth.AnonymousRoles, fault)
 	for name, role := range c.Roles {
-		c.checkRole(name, role, fault)
+		l.checkRole(name, role, fault)
 	}
 	for name, limit := range c.RateLimits {
-		c.checkRateLimit("rateLimits."+name, limit, fault)
+		l.checkRateLimit("rateLimits."+name, limit, fault)
 	}
 	for i := range c.Cache {
 		rule, key := &c.Cache[i], fmt.Sprintf("cache[%d]", i)
-		if rule.check(key, fault); rule.Prompts != nil || rule.Tools == nil && rule.Resources == nil {
+		if l.checkSelector(&rule.Selector, key, fault); rule.Prompts != nil || rule.Tools == nil && rule.Resources == nil {
 			fault(key, "must name the tools or resources to cache, and no prompts")
 		} else if rule.TTL == 0 {
 			fault(key+".ttl", "must say how long a result is kept, such as 5m")
 		}
 	}
 	for name, profile := range c.Profiles {
-		c.checkProfile(name, profile, fault)
+		l.checkProfile(name, profile, fault)
 	}
 	if hook := &c.Approvals.Webhook; hook.URL != "" || l.places["approvals.webhook"].key != "" {
 		at := func(key, format string, args ...any) { fault("approvals.webhook."+key, format, args...) }
@@ -116,29 +117,29 @@ func (c *Config) checkMembers(key string, members []string, fault faulter) {
 	}
 }
 
-func (c *Config) checkRole(name string, r Role, fault faulter) {
+func (l *loader) checkRole(name string, r Role, fault faulter) {
 	key := "roles." + name
 	if name == AdminRole && (r.Allow != nil || r.Deny != nil || r.Approve != nil) {
 		fault(key, "is built in and may do everything: it takes only members")
 	}
-	c.checkMembers(key, r.Members, fault)
+	l.config.checkMembers(key, r.Members, fault)
 	for i := range r.Allow {
 		rule, key := &r.Allow[i], fmt.Sprintf("%s.allow[%d]", key, i)
-		if rule.check(key, fault); rule.Approval != NoApproval {
+		if l.checkSelector(&rule.Selector, key, fault); rule.Approval != NoApproval {
 			rule.onlyTools(key, fault)
 		}
 	}
 	for i := range r.Deny {
-		r.Deny[i].check(fmt.Sprintf("%s.deny[%d]", key, i), fault)
+		l.checkSelector(&r.Deny[i], fmt.Sprintf("%s.deny[%d]", key, i), fault)
 	}
 	for i := range r.Approve {
 		key := fmt.Sprintf("%s.approve[%d]", key, i)
-		r.Approve[i].check(key, fault)
+		l.checkSelector(&r.Approve[i], key, fault)
 		r.Approve[i].onlyTools(key, fault)
 	}
 }
 
-func (s *Selector) check(key string, fault faulter) {
+func (l *loader) checkSelector(s *Selector, key string, fault faulter) {
 	if len(s.Servers) == 0 {
 		fault(key+".servers", `must name at least one server, or "*" for all`)
 	}
@@ -151,10 +152,12 @@ func (s *Selector) check(key string, fault faulter) {
 			fault(key, "the pattern %+q is empty, or has a space at one end", pattern)
 		}
 	}
-	if s.When != "" {
+	if s.Condition = l.conditions[s.When]; s.When != "" && s.Condition == nil {
 		var err error
 		if s.Condition, err = condition.Compile(s.When); err != nil {
 			fault(key+".when", "%v", err)
+		} else {
+			l.conditions[s.When] = s.Condition
 		}
 	}
 }
@@ -167,16 +170,16 @@ func (s *Selector) onlyTools(key string, fault faulter) {
 	}
 }
 
-func (c *Config) checkRateLimit(key string, limit *RateLimit, fault faulter) {
+func (l *loader) checkRateLimit(key string, limit *RateLimit, fault faulter) {
 	if limit.Servers == nil {
 		limit.Servers = []string{"*"}
 	}
 	if limit.Per == nil {
 		limit.Per = Words{"user"}
 	}
-	limit.check(key, fault)
-	c.checkRoleNames(key+".roles", limit.Roles, fault)
-	c.checkMembers(key, limit.Members, fault)
+	l.checkSelector(&limit.Selector, key, fault)
+	l.config.checkRoleNames(key+".roles", limit.Roles, fault)
+	l.config.checkMembers(key, limit.Members, fault)
 	choices := []string{"user", "role", "server", "tool", "all"}
 	switch i := slices.IndexFunc(limit.Per, func(word string) bool { return !slices.Contains(choices, word) }); {
 	case limit.Rate.Count == 0 && limit.Daily == 0 && limit.Concurrency == 0:
@@ -195,7 +198,7 @@ func (c *Config) checkRateLimit(key string, limit *RateLimit, fault faulter) {
 // ValidName matches the names of profiles, and those that they give to tools.
 var ValidName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
 
-func (c *Config) checkProfile(name string, p *Profile, fault faulter) {
+func (l *loader) checkProfile(name string, p *Profile, fault faulter) {
 	key := "profiles." + name
 	if !ValidName.MatchString(name) {
 		fault(key, "is part of a URL, so its name can hold only letters, digits, _ and -")
@@ -205,7 +208,7 @@ func (c *Config) checkProfile(name string, p *Profile, fault faulter) {
 		if i > 0 {
 			key += fmt.Sprintf(".also[%d]", i-1)
 		}
-		if s.check(key, fault); s.When != "" {
+		if l.checkSelector(&s, key, fault); s.When != "" {
 			fault(key+".when", "is for roles: a profile is the same for everyone")
 		}
 	}
@@ -215,8 +218,8 @@ func (c *Config) checkProfile(name string, p *Profile, fault faulter) {
 			switch key := key + ".overrides." + server + "." + tool; {
 			case o == Override{}:
 				fault(key, "needs a name or a description")
-			case o.Name != "" && (!ValidName.MatchString(o.Name) || len(o.Name) > c.MaxNameLength):
-				fault(key+".name", "must be up to %d letters, digits, _ and -", c.MaxNameLength)
+			case o.Name != "" && (!ValidName.MatchString(o.Name) || len(o.Name) > l.config.MaxNameLength):
+				fault(key+".name", "must be up to %d letters, digits, _ and -", l.config.MaxNameLength)
 			case o.Name != "" && taken[o.Name]:
 				fault(key+".name", "%+q is given to two tools", o.Name)
 			}

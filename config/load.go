@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/mcpgateway/mcp-gateway/auth/condition"
 )
 
 // Options holds what the command line says about loading.
@@ -30,11 +32,12 @@ type Options struct {
 // loader holds the state of one Load.
 type loader struct {
 	Options
-	config   *Config
-	dir      string // of the main file
-	problems problems
-	places   map[string]place // where each key was last read
-	origins  map[string]place // where each server is defined
+	config     *Config
+	dir        string // of the main file
+	problems   problems
+	conditions map[string]*condition.Condition // by their text
+	places     map[string]place                // where each key was last read
+	origins    map[string]place                // where each server is defined
 }
 
 // Load reads and checks a config file: the gateway's own if it is YAML, a

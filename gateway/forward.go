@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream"
 )
@@ -23,14 +24,18 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 	if x.call.Name = shown; shown == "" {
 		return nil, wire.Errorf(wire.CodeInvalidParams, "%s needs a %q that is a string and not empty", x.req.Method, key)
 	}
-	view := x.view()
-	route := view.Resolve(kind, shown)
+	find := func(view *catalog.View) (*catalog.View, catalog.Route) {
+		if wire.Interactive(x.req.Method) {
+			return view, view.ResolveCall(kind, shown, from.Get("arguments"))
+		}
+		return view, view.Resolve(kind, shown)
+	}
+	view, route := find(x.view())
 	if !route.Allowed && route.Refusal == "" {
 		// It may be about to be listed. What is hidden waits too, so that the two look alike.
 		await(ctx, x.g.ready)
 		x.g.pool.Settle(ctx, x.req.Owner())
-		view = x.view()
-		route = view.Resolve(kind, shown)
+		view, route = find(x.view())
 	}
 	if route.Server == nil && route.Choices == nil {
 		if guess := view.Guess(kind, shown); guess.Allowed && x.g.pool.Server(guess.Server.Key).Status().State != upstream.Ready {
@@ -40,9 +45,6 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 	}
 	if route.Server != nil {
 		x.call.Server, x.call.Name = route.Server.Key, route.Name
-	}
-	if wire.Interactive(x.req.Method) {
-		route = view.With(route, from.Get("arguments"))
 	}
 	switch x.call.Roles = view.Caller.Roles; {
 	case route.Refusal != "":

@@ -153,10 +153,16 @@ func (g *Gateway) EndSession(owner wire.Owner) { g.pool.EndSession(owner) }
 // subscriptions/listen and resources/subscribe are acknowledged through peer, and
 // then last until ctx ends.
 func (g *Gateway) Handle(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	return g.HandleWithin(ctx, end, req, peer)
+}
+
+// HandleWithin is Handle for a request that has a context of its own, which end ends.
+func (g *Gateway) HandleWithin(ctx context.Context, end context.CancelCauseFunc, req *wire.Request, peer wire.Peer) (wire.Result, error) {
 	x := g.newExchange(req, peer)
+	x.permit.end = end
 	defer x.release()
-	ctx, x.permit.end = context.WithCancelCause(ctx)
-	defer x.permit.end(nil)
 	return x.finish(x.dispatch(ctx))
 }
 

@@ -30,7 +30,7 @@ func (m *Mirror) Saw(c *wire.Caller) {
 		m.users.unsaved = map[string]*User{}
 	}
 	if len(m.users.unsaved) < maxUnsaved {
-		m.users.unsaved[id] = &User{c.Issuer, c.Subject, c.Email, c.CredentialID, c.Claims, time.Now().UTC()}
+		m.users.unsaved[id] = &User{c.Issuer, c.Subject, c.Email, c.CredentialID, c.Claims.Value(), time.Now().UTC()}
 	}
 }
 

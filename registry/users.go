@@ -24,6 +24,12 @@ type User struct {
 	Seen         time.Time  `json:"seen"`
 }
 
+// Members returns the claims, taken apart.
+func (u *User) Members() wire.Object {
+	claims, _ := wire.ParseObject(u.Claims) // they were an object when they were stored
+	return claims
+}
+
 // UserID returns what a [User] is kept under. Each of the gateway's own credentials has
 // roles of its own, and so is kept apart.
 func UserID(issuer, subject, credentialID string) string {

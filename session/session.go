@@ -89,9 +89,9 @@ func (s *Session) rest() {
 	s.working.Add(-1)
 }
 
-// Run returns the context of a request, which ends with [Store.CancelRequest] or with the session,
-// and not with the client's connection. The session is in use until done is called.
-func (s *Session) Run(id wire.Value) (ctx context.Context, done func()) {
+// Run returns the context of a request, which ends with [Store.CancelRequest], with the session
+// or with end, and not with the client's connection. The session is in use until done is called.
+func (s *Session) Run(id wire.Value) (ctx context.Context, end context.CancelCauseFunc, done func()) {
 	r := &request{id: id}
 	ctx, r.cancel = context.WithCancelCause(s.ctx)
 	s.working.Add(1)
@@ -101,7 +101,7 @@ func (s *Session) Run(id wire.Value) (ctx context.Context, done func()) {
 	}
 	s.requests[r] = struct{}{}
 	s.mu.Unlock()
-	return ctx, func() {
+	return ctx, r.cancel, func() {
 		s.mu.Lock()
 		delete(s.requests, r)
 		s.mu.Unlock()

@@ -146,7 +146,7 @@ func testExpiry(t *testing.T, here, there *Store) {
 
 func testRequests(t *testing.T, here, there *Store) {
 	s := create(here)
-	ctx, done := s.Run(wire.Int(7))
+	ctx, _, done := s.Run(wire.Int(7))
 	defer done()
 	id, answer, asked := s.Expect()
 	defer asked()

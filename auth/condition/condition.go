@@ -38,8 +38,9 @@ type Condition struct {
 	// Annotated is set if it reads a tool's annotations.
 	Annotated bool
 
-	text    string
-	program cel.Program
+	text      string
+	readsArgs bool
+	program   cel.Program
 }
 
 // Compile checks an expression, which must give true or false.
@@ -65,6 +66,8 @@ func Compile(text string) (*Condition, error) {
 		switch name := e.AsIdent(); {
 		case name == "claims", name == "groups":
 			c.Personal = true
+		case name == "args":
+			c.readsArgs = true
 		case name == "annotations":
 			c.Annotated = true
 		case e.Kind() == ast.ComprehensionKind:
@@ -96,10 +99,12 @@ var ErrUnknown = errors.New("it depends on arguments or claims that are not know
 // Holds evaluates the condition. Its errors quote no argument.
 func (c *Condition) Holds(in *Input) (bool, error) {
 	e := &evaluation{Input: *in}
+	e.args, e.claims = object{of: e, text: in.Args}, object{of: e, members: in.Caller.Claims}
 	out, _, err := c.program.Eval(e)
 	holds, isBool := out.(types.Bool)
 	switch {
-	case e.masked || types.IsUnknown(out):
+	// What fails without the arguments might not with them. So what a call is allowed, a list shows.
+	case e.masked || types.IsUnknown(out) || !isBool && in.Args == nil && c.readsArgs:
 		return false, ErrUnknown
 	case err != nil:
 		return false, c.withoutValues(err)
@@ -125,7 +130,7 @@ func (c *Condition) withoutValues(err error) error {
 // evaluation is the [cel.Activation] of one run.
 type evaluation struct {
 	Input
-	args, claims *object
+	args, claims object
 	masked       bool // a masked value was read
 }
 
@@ -134,9 +139,12 @@ func (*evaluation) Parent() cel.Activation { return nil }
 func (e *evaluation) ResolveName(name string) (any, bool) {
 	switch name {
 	case "args":
-		return e.root(&e.args, e.Args), true
+		if e.Args == nil {
+			return unknown, true
+		}
+		return &e.args, true
 	case "claims":
-		return e.root(&e.claims, e.Caller.Claims), true
+		return &e.claims, true
 	case "annotations":
 		return &object{of: e, members: withDefaults(e.Annotations)}, true
 	case "groups":
@@ -149,15 +157,7 @@ func (e *evaluation) ResolveName(name string) (any, bool) {
 	return nil, false
 }
 
-func (e *evaluation) root(parsed **object, text wire.Value) any {
-	if text == nil {
-		return types.NewUnknown(0, nil)
-	}
-	if *parsed == nil {
-		*parsed = &object{of: e, text: text}
-	}
-	return *parsed
-}
+var unknown = types.NewUnknown(0, nil)
 
 // withDefaults adds the hints that a tool leaves out.
 // https://modelcontextprotocol.io/specification/2026-07-28/schema#toolannotations

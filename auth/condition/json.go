@@ -82,13 +82,16 @@ func (o *object) parse() ref.Val {
 		}
 		o.text = nil
 	}
-	if o.values == nil {
-		o.values = make([]ref.Val, len(o.members))
-	}
 	return o.fault
 }
 
 func (o *object) at(i int) ref.Val {
+	// Only what takes long to decode is kept for the next time that it is read.
+	if value := o.members[i].Value; len(value) < 64 {
+		return o.of.value(value)
+	} else if o.values == nil {
+		o.values = make([]ref.Val, len(o.members))
+	}
 	if o.values[i] == nil {
 		o.values[i] = o.of.value(o.members[i].Value)
 	}

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -59,7 +58,12 @@ func newPatterns(texts []string) (ps patterns) {
 }
 
 func (ps patterns) match(text string) bool {
-	return slices.ContainsFunc(ps, func(p pattern) bool { return p.match(text) })
+	for i := range ps {
+		if ps[i].everything || ps[i].match(text) {
+			return true
+		}
+	}
+	return false
 }
 
 // Selection returns a test for names: that one of include matches, if it is not nil,

@@ -41,6 +41,7 @@ type Policy struct {
 	cache     []*CacheRule
 	profiles  map[string]*Profile
 	selectors []*selector // of all those
+	patterns  map[string]patterns
 }
 
 type role struct {
@@ -59,8 +60,12 @@ var serials atomic.Int64
 
 // New compiles a checked config, and adds the built-in role.
 func New(c *config.Config) *Policy {
-	p := &Policy{serial: serials.Add(1), roles: map[string]*role{}, members: map[config.Member][]string{}, profiles: map[string]*Profile{}}
-	everything := new(Policy).newSelector("the built-in role admin", true, config.Selector{Servers: []string{"*"}})
+	p := &Policy{
+		serial: serials.Add(1), roles: map[string]*role{}, members: map[config.Member][]string{}, profiles: map[string]*Profile{},
+		patterns: map[string]patterns{},
+	}
+	everything := p.newSelector("the built-in role admin", true, config.Selector{Servers: []string{"*"}})
+	p.selectors = nil // it is not the config's
 	for _, name := range slices.Sorted(maps.Keys(c.Roles)) {
 		p.roles[name] = p.newRole("roles."+name, c.Roles[name])
 		for _, member := range membersOf(c, c.Roles[name].Members) {
@@ -147,7 +152,7 @@ func (p *Policy) Decide(q *Query) Decision {
 		for i := range role.allow {
 			r := &role.allow[i]
 			holds := r.approval != config.NoApproval
-			if sure != nil && !holds {
+			if !holds && (sure != nil || maybe != nil && !q.Recorded) { // a call decides again, with its arguments
 				continue
 			}
 			v, err := r.judge(q, name)

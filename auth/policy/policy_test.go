@@ -120,7 +120,7 @@ func TestConditions(t *testing.T) {
 			q.Args = wire.Value(c.args)
 		}
 		decide := func(roles ...string) Decision {
-			q.Caller = &wire.Caller{Roles: roles, Groups: []string{"eng"}, Claims: wire.Value(`{"dept":"ops"}`)}
+			q.Caller = &wire.Caller{Roles: roles, Groups: []string{"eng"}, Claims: wire.Object{wire.Text("dept", "ops")}}
 			return p.Decide(q)
 		}
 		allowed, denied := decide("may"), decide("admin", "never")

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/auth/condition"
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -41,24 +42,33 @@ func (q *Query) readings() readings {
 
 // selector is a compiled [config.Selector].
 type selector struct {
-	place   string // as in roles.developer.allow[0]
-	grants  bool   // what it selects is gained, and not lost
 	servers patterns
 	names   [len(wire.Kinds)]patterns // nil for a kind that it does not cover
 	except  patterns
+	grants  bool   // what it selects is gained, and not lost
+	place   string // as in roles.developer.allow[0]
 	config.Selector
 }
 
 func (p *Policy) newSelector(place string, grants bool, source config.Selector) *selector {
-	s := &selector{place: place, grants: grants, Selector: source, servers: newPatterns(source.Servers), except: newPatterns(source.Except)}
+	s := &selector{place: place, grants: grants, Selector: source, servers: p.patternsOf(source.Servers), except: p.patternsOf(source.Except)}
 	for kind, names := range [...][]string{wire.Tool: s.Tools, wire.Prompt: s.Prompts, wire.Resource: s.Resources, wire.Template: s.Resources} {
 		if s.Tools == nil && s.Prompts == nil && s.Resources == nil {
 			names = []string{"*"}
 		}
-		s.names[kind] = newPatterns(names)
+		s.names[kind] = p.patternsOf(names)
 	}
 	p.selectors = append(p.selectors, s)
 	return s
+}
+
+// patternsOf gives the rules that repeat a list one copy of it, which keeps many roles within the processor's cache.
+func (p *Policy) patternsOf(texts []string) patterns {
+	key := strings.Join(texts, "\x00")
+	if p.patterns[key] == nil {
+		p.patterns[key] = newPatterns(texts)
+	}
+	return p.patterns[key]
 }
 
 // verdict is whether a selector selects a query.

@@ -120,7 +120,7 @@ func (d *desk) caller(ctx context.Context, who auth.Identity, issuer string, e *
 			wire.Visible(describeUser(users[0].Issuer, users[0].Subject, users[0].Email)), wire.Visible(describeUser(users[1].Issuer, users[1].Subject, users[1].Email)))
 	}
 	u := users[0]
-	caller, err := auth.Describe(d.config, u.Issuer, u.Claims)
+	caller, err := auth.Describe(d.config, u.Issuer, u.Members())
 	if e.Seen = u.Seen; caller == nil {
 		caller = &wire.Caller{Issuer: u.Issuer, Subject: u.Subject, Email: u.Email}
 	}

@@ -128,6 +128,6 @@ func (e *expectation) caller(c *config.Config) (*wire.Caller, error) {
 	if e.User != "" && !claims.Has("sub") {
 		claims = claims.With("sub", wire.Quote(e.User))
 	}
-	caller.Claims = claims.Value()
+	caller.Claims = claims
 	return caller, err
 }

@@ -162,7 +162,7 @@ func (r *replay) caller(record *audit.Record) (_ described, seen bool) {
 	if known {
 		return d, true
 	} else if u := r.users[id]; u != nil {
-		d.caller, d.refusal = auth.Describe(r.draft, u.Issuer, u.Claims)
+		d.caller, d.refusal = auth.Describe(r.draft, u.Issuer, u.Members())
 	} else if record.Issuer == config.Anonymous {
 		d.caller, d.refusal = auth.Describe(r.draft, config.Anonymous, nil)
 	} else {

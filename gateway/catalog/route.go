@@ -112,8 +112,15 @@ func (v *View) Recorded(server string, kind wire.Kind, name string, arguments wi
 
 func (v *View) decide(r *Route) {
 	s, kind, name, item := r.Server, r.Query.Kind, r.Name, r.Item
-	if r.Decision = v.Policy.Decide(&r.Query); !r.Allowed {
-		return
+	if r.Decision = (policy.Decision{}); v.args != nil { // most calls are allowed, and then so listed
+		r.Query.Args = v.args
+		r.Decision = v.Policy.Decide(&r.Query)
+		r.Query.Args = nil
+	}
+	if !r.Allowed {
+		if r.Decision = v.Policy.Decide(&r.Query); !r.Allowed {
+			return
+		}
 	}
 	if why := v.leftOut(r); why != "" {
 		r.Decision = policy.Decision{Reason: why}
@@ -130,12 +137,23 @@ func (v *View) decide(r *Route) {
 	}
 }
 
+func objectOf(arguments wire.Value) wire.Value {
+	if arguments.Kind() != '{' {
+		return policy.NoArgs
+	}
+	return arguments
+}
+
+// ResolveCall is Resolve and then With, in less time.
+func (v *View) ResolveCall(kind wire.Kind, shown string, arguments wire.Value) Route {
+	call := *v
+	call.args = objectOf(arguments)
+	return v.With(call.Resolve(kind, shown), arguments)
+}
+
 // With decides a call of what a list would show, by its arguments.
 func (v *View) With(r Route, arguments wire.Value) Route {
-	if r.Query.Args = arguments; arguments.Kind() != '{' {
-		r.Query.Args = policy.NoArgs
-	}
-	if r.Allowed && r.Depends {
+	if r.Query.Args = objectOf(arguments); r.Allowed && r.Depends {
 		if r.Decision = v.Policy.Decide(&r.Query); !r.Allowed {
 			r.Refusal = "your roles do not allow it with these arguments"
 		}

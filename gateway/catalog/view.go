@@ -24,6 +24,7 @@ type View struct {
 	state   *registry.State
 	own     map[string]*Shelf // shown to this caller alone
 	req     *wire.Request
+	args    wire.Value      // of the call that is being resolved, if one is
 	profile *policy.Profile // nil without one, or if the request's is gone
 }
 
@@ -51,7 +52,7 @@ func (v *View) memo() *memo {
 		key.tools = string(wire.Strings(v.req.AllowedTools))
 	}
 	if v.Policy.Personal(v.Caller.Roles) {
-		key.claims = string(v.Caller.Claims) + string(wire.Strings(v.Caller.Groups))
+		key.claims = string(v.Caller.Claims.Value()) + string(wire.Strings(v.Caller.Groups))
 	}
 	for _, server := range slices.Sorted(maps.Keys(v.own)) {
 		key.user, key.own = v.Caller.User(), fmt.Sprint(key.own, " ", v.own[server].serial)

@@ -132,16 +132,16 @@ var modernOnly = []string{wire.Discover, wire.Listen, wire.UpdateTask}
 
 // request runs a request and returns its response. A dropped connection does not cancel it.
 func (in *inbound) request(s *session.Session, m *wire.Message, peer wire.Peer) *wire.Message {
-	ctx, done := s.Run(m.ID)
+	ctx, end, done := s.Run(m.ID)
 	defer done()
-	result, err := in.handleLegacy(ctx, s, peer)
+	result, err := in.handleLegacy(ctx, end, s, peer)
 	if task := result.LegacyTask(); task != nil && in.req.TakesTasks() {
 		_ = s.AddTask(task.Text("taskId")) // the client has its id, even if tasks/list will not
 	}
 	return wire.Response(m.ID, legacyResult(result), err)
 }
 
-func (in *inbound) handleLegacy(ctx context.Context, s *session.Session, peer wire.Peer) (wire.Result, error) {
+func (in *inbound) handleLegacy(ctx context.Context, end context.CancelCauseFunc, s *session.Session, peer wire.Peer) (wire.Result, error) {
 	g, req := in.server.gateway, &in.req
 	switch {
 	case slices.Contains(modernOnly, req.Method), req.Method == wire.RootsChanged:
@@ -162,7 +162,7 @@ func (in *inbound) handleLegacy(ctx context.Context, s *session.Session, peer wi
 		}
 		req.LogLevel = level
 	}
-	return g.Handle(ctx, req, peer)
+	return g.HandleWithin(ctx, end, req, peer)
 }
 
 // legacyResult takes out of a modern server's result what a legacy client would refuse.

@@ -22,7 +22,7 @@ import (
 
 // Server is the gateway's HTTP interface.
 type Server struct {
-	http.Handler
+	router   http.Handler
 	site     atomic.Pointer[site]
 	gateway  *gateway.Gateway
 	cluster  *cluster.Cluster
@@ -48,7 +48,6 @@ func New(c *config.Config, replicas *cluster.Cluster, g *gateway.Gateway) *Serve
 	s.open, s.drain = context.WithCancel(context.Background())
 	s.homes = newHomes(s)
 	router := chi.NewRouter()
-	router.HandleFunc("/mcp", s.serveMCP)
 	router.HandleFunc("/mcp/", s.serveMCP)
 	router.HandleFunc("/mcp/{profile:[A-Za-z0-9_-]{1,128}}", s.serveMCP)
 	router.HandleFunc("/mcp/{profile:[A-Za-z0-9_-]{1,128}}/", s.serveMCP)
@@ -60,8 +59,17 @@ func New(c *config.Config, replicas *cluster.Cluster, g *gateway.Gateway) *Serve
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "Not found. The MCP endpoint is /mcp, over Streamable HTTP.", http.StatusNotFound)
 	})
-	s.Handler = router
+	s.router = router
 	return s
+}
+
+// ServeHTTP implements [http.Handler].
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/mcp" { // the router would copy each request
+		s.serveMCP(w, r)
+	} else {
+		s.router.ServeHTTP(w, r)
+	}
 }
 
 // Configure puts another config in force.

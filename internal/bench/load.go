@@ -45,6 +45,7 @@ func (w workload) measure(s *stage, t target, length time.Duration) (cpu, comman
 			return 0, 0, err
 		}
 		defer clients[i].close()
+		defer clients[i].endSessions()
 		for user := i; user < max(len(t.tokens), len(clients)); user += len(clients) {
 			if err := clients[i].addUser(user); err != nil {
 				return 0, 0, err
@@ -135,6 +136,15 @@ func (c *client) addUser(n int) error {
 	err := c.open()
 	c.users = append(c.users, c.identity)
 	return err
+}
+
+// endSessions leaves the next measurement a target with no more users than this one had.
+func (c *client) endSessions() {
+	for _, c.identity = range c.users {
+		if c.session != "" {
+			_ = c.send(http.MethodDelete, "", "")
+		}
+	}
 }
 
 type connection struct {

@@ -130,9 +130,9 @@ func (w workload) compare(binary, dir string, rounds int, length time.Duration) 
 		}
 	}
 	// The floor cannot translate, so it carries the client's own generation.
-	sides := []target{{processes: s.floors, tool: "echo"}, {processes: s.gateways, tool: "up__echo", tokens: tokens}}
+	sides := []target{{processes: s.floors, tool: "echo", tokens: tokens}, {processes: s.gateways, tool: "up__echo", tokens: tokens}}
 	if w.replicas {
-		sides = append(sides, target{processes: s.floors[:1], tool: "echo"})
+		sides = append(sides, target{processes: s.floors[:1], tool: "echo", tokens: tokens})
 	}
 	costs, commands := make([][]float64, len(sides)), make([][]float64, len(sides))
 	for range rounds {

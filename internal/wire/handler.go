@@ -80,7 +80,7 @@ type Caller struct {
 
 	Groups  []string `cbor:",omitzero"`
 	Carried []string `cbor:",omitzero"` // the roles that the credential itself has
-	Claims  Value    `cbor:",omitzero"`
+	Claims  Object   `cbor:",omitzero"`
 	// Profile is set for a token that is good at this profile alone.
 	Profile string `cbor:",omitzero"`
 	// Remark says why the caller may have fewer roles than they expect.

@@ -180,9 +180,21 @@ func Array(values []Value) Value {
 
 // Strings returns the texts as a JSON array.
 func Strings(texts []string) Value {
-	values := make([]Value, len(texts))
-	for i, text := range texts {
-		values[i] = Quote(text)
+	size := len("[]")
+	for _, text := range texts {
+		size += len(text) + len(`"",`)
 	}
-	return Array(values)
+	return AppendStrings(make([]byte, 0, size), texts)
+}
+
+// AppendStrings appends what Strings returns.
+func AppendStrings(b []byte, texts []string) []byte {
+	b = append(b, '[')
+	for i, text := range texts {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = AppendQuote(b, text)
+	}
+	return append(b, ']')
 }
