@@ -59,7 +59,7 @@ func Open(store *Store, options Options) (*Log, error) {
 	l.Configure(options.Audit)
 	l.every(ctx, syncInterval, nil, "flushing the audit journal", func() error { return j.sync(j.last()) })
 	l.every(ctx, summaryInterval, nil, "recording refusals", l.summarize)
-	l.every(ctx, shipInterval, j.rolled, "shipping the audit journal", func() error { return l.ship(ctx) })
+	l.every(ctx, shipInterval, j.full, "shipping the audit journal", func() error { return l.ship(ctx) })
 	return l, nil
 }
 
@@ -159,10 +159,12 @@ func (l *Log) safeCall(c Call) *Call {
 	size := int(settings.PayloadSize)
 	if c.Own {
 		size = max(size, maxOwn)
-	} else if settings.Payloads == config.NoPayloads {
-		c.Arguments = nil
 	}
-	c.Arguments, c.ArgumentsCut = redact.JSON(c.Arguments, size)
+	if settings.Payloads == config.NoPayloads && !c.Own {
+		c.Arguments, c.ArgumentsCut = nil, len(c.Arguments) > len("{}")
+	} else {
+		c.Arguments, c.ArgumentsCut = redact.JSON(c.Arguments, size)
+	}
 	return &c
 }
 

@@ -3,6 +3,7 @@ package auth
 
 import (
 	"errors"
+	"log/slog"
 	"maps"
 	"strings"
 	"sync"
@@ -89,6 +90,9 @@ func (a *Authenticator) Identify(header string, direct bool) (*wire.Caller, erro
 			return v.caller, err
 		}
 		v.caller = a.policy.Assign(v.caller)
+		if roles := a.policy.Misnamed(v.caller); len(roles) > 0 {
+			slog.Warn("a user does not have the roles whose members name their email address: name their subject", "roles", roles, "subject", v.caller.Subject)
+		}
 		a.remember(strings.Clone(token), v) // and not the header around it
 		a.registry.Saw(v.caller)
 	}

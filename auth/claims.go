@@ -93,6 +93,14 @@ func profileIn(c *config.Config, from *config.Issuer, audiences []string) string
 	return ""
 }
 
+// CheckProfile fails if the caller's token is not good at this profile, or with none at /mcp.
+func CheckProfile(c *wire.Caller, profile string) error {
+	if c.Profile != "" && c.Profile != profile {
+		return errors.New("the token's audience (aud) is the profile " + c.Profile + " alone")
+	}
+	return nil
+}
+
 // idIn returns a token's id. Entra ID has its own name for that.
 func idIn(claims wire.Object) string { return cmp.Or(claims.Text("jti"), claims.Text("uti")) }
 

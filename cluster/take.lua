@@ -10,6 +10,9 @@ for i, key in ipairs(KEYS) do
   local limit, slot = tonumber(ARGV[3 * i]), tonumber(ARGV[3 * i + 1])
   local total, wait = 0, 0
   if slot == 0 then
+    if redis.call('ZSCORE', key, ARGV[1]) then
+      return {0, 0} -- the command was sent again after a broken connection
+    end
     redis.call('ZREMRANGEBYSCORE', key, '-inf', now)
     total = redis.call('ZCARD', key)
   else

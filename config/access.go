@@ -90,6 +90,9 @@ func (a *Auth) Members(entry string) ([]Member, error) {
 	if !isBare(rest) || name == "" || name != strings.TrimSpace(name) {
 		return nil, errors.New(`must be "user:SUBJECT" or "group:NAME"`)
 	}
+	if strings.HasPrefix(name, "*") || strings.HasSuffix(name, "*") {
+		return nil, errors.New("cannot be a pattern: name each user or group")
+	}
 	var members []Member
 	for _, issuer := range issuers {
 		members = append(members, Member{issuer, kind == "group", name})

@@ -27,7 +27,9 @@ func (l *loader) checkAccess(fault faulter) {
 	for i := range c.Auth.Issuers {
 		l.checkIssuer(i, fault)
 	}
-	c.checkRoleNames("auth.anonymousRoles", c.Auth.AnonymousRoles, fault)
+	if !l.SkipRules {
+		c.checkRoleNames("auth.anonymousRoles", c.Auth.AnonymousRoles, fault)
+	}
 	for name, role := range c.Roles {
 		l.checkRole(name, role, fault)
 	}

@@ -35,7 +35,9 @@ func (d *decoder) json(node *yaml.Node, at place, depth int) wire.Value {
 		return wire.Value("null")
 	case node.Tag == "!!bool":
 		return wire.Value(strings.ToLower(node.Value))
-	case (node.Tag == "!!int" || node.Tag == "!!float") && wire.Value(node.Value).IsValid():
+	case (node.Tag == "!!int" || node.Tag == "!!float") && !wire.Value(node.Value).IsValid():
+		d.problems.add(at, "%+q must be a number as JSON writes it, or be in quotes", node.Value)
+	case node.Tag == "!!int" || node.Tag == "!!float":
 		return wire.Value(node.Value)
 	}
 	return wire.Quote(node.Value)

@@ -25,6 +25,8 @@ type Options struct {
 	Outline bool
 	// SkipStores leaves RedisURL and DatabaseURL empty, and SkipSecret does so for Secret.
 	SkipStores, SkipSecret bool
+	// SkipRules leaves out the sections that decide about requests, so that a fault in them does not keep an operator from acting.
+	SkipRules bool
 	// Sources, unless it is nil, gets each file that is read, even if the load fails.
 	Sources Sources
 }
@@ -105,6 +107,7 @@ func (l *loader) ownFile(path string) {
 		case e.key == "mcpServers":
 			d.servers(e)
 		case l.SkipStores && (e.key == "redisUrl" || e.key == "databaseUrl"), l.SkipSecret && e.key == "secret":
+		case l.SkipRules && slices.Contains([]string{"roles", "rateLimits", "profiles", "cache", "limits", "tls"}, e.key):
 		case e.key != "llm" && e.key != "approvals" || !l.SkipServers:
 			settings = append(settings, e)
 		}

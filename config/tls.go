@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"time"
 )
 
 // TLS is how the gateway checks a server's certificate, and its own certificate.
@@ -75,7 +76,9 @@ func (l *loader) checkListenerTLS(fault faulter) {
 	t := TLS{Cert: own.Cert, Key: own.Key}
 	if l.readTLS(&t, l.dir, fault); l.places["tls"].key != "" && own.Cert == "" {
 		fault("tls", "needs cert and key: remove it to serve plain HTTP")
-	} else if pair, err := t.pair(); err == nil {
+	} else if pair, err := t.pair(); err == nil && time.Now().After(pair.Leaf.NotAfter) {
+		fault("tls.cert", "expired at %s", pair.Leaf.NotAfter.UTC().Format(time.RFC3339))
+	} else if err == nil {
 		own.Certificate = &pair
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
@@ -34,6 +35,16 @@ func (x *exchange) awaitApproval(ctx context.Context, client wire.Peer) (spend f
 		return func() error { return nil }, x.confirm(ctx, client)
 	}
 	return x.awaitApprover(ctx, client)
+}
+
+// recheck fails if what was agreed to has changed while the call was held. It returns the limits that count it now.
+func (x *exchange) recheck() ([]*policy.Limit, error) {
+	view, before := x.view(), &x.route
+	now := view.With(view.Direct(before.Server.Key, wire.Tool, before.Name), before.Query.Args)
+	if !now.Allowed || now.Item == nil || now.Item.Digest() != before.Item.Digest() || now.Approval == config.ByApprover && before.Approval != now.Approval {
+		return nil, refused("the call has not run: its tool or the rules for it have changed while it waited, so make it again")
+	}
+	return view.Policy.Limits(&now.Query), nil
 }
 
 // confirm asks the user. The answer goes to this one run of the call, and so cannot be used again or for another.

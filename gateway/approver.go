@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
@@ -16,7 +17,7 @@ import (
 // madeBy reports whether a call is the caller's own, perhaps under another issuer.
 func madeBy(a *registry.Approval, c *wire.Caller) bool {
 	names := []string{a.Email}
-	if a.Issuer == c.Issuer && a.Subject == c.Subject {
+	if a.Subject == c.Subject && (a.Issuer == c.Issuer || a.Issuer == config.OwnIssuer || c.Issuer == config.OwnIssuer) {
 		return true
 	} else if strings.Contains(a.Subject, "@") {
 		names = append(names, a.Subject)
@@ -65,7 +66,7 @@ func (g *Gateway) Decide(ctx context.Context, req *wire.Request, id string, stat
 				return refused("the call is your own: someone else must decide it")
 			case !mayApprove(view, a):
 				return refused("none of your roles may approve this call")
-			case a.State != registry.Pending:
+			case a.State == state || a.State == registry.Rejected: // one that is approved can be withdrawn until it is used
 				return wire.Errorf(wire.CodeConflict, "it is %s already, by %s", a.State, a.DecidedBy)
 			}
 			decided, a.State, a.DecidedBy, a.Comment = a, state, cmp.Or(req.Caller.Email, req.Caller.Subject), comment

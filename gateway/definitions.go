@@ -29,6 +29,7 @@ type unseen struct {
 type listed struct {
 	owner wire.Owner
 	shelf *catalog.Shelf
+	at    time.Time
 }
 
 // catalogChanged tells those whom a change concerns, and has it recorded.
@@ -41,7 +42,7 @@ func (g *Gateway) catalogChanged(owner wire.Owner, shelf *catalog.Shelf) {
 	u := &g.unseen
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.queue = append(u.queue, listed{owner, shelf}); len(u.queue) > maxUnseen {
+	if u.queue = append(u.queue, listed{owner, shelf, time.Now().UTC()}); len(u.queue) > maxUnseen {
 		latest := map[string]listed{}
 		for _, l := range u.queue {
 			if l.owner == (wire.Owner{}) {
@@ -67,7 +68,7 @@ func (g *Gateway) keepDefinitions() {
 		u.queue = nil
 		u.mu.Unlock()
 		for i, l := range batch {
-			err := g.see(l)
+			err := g.see(l, slices.ContainsFunc(batch[i+1:], func(next listed) bool { return next.owner == l.owner && next.shelf.Server.Key == l.shelf.Server.Key }))
 			if err != nil && !failing && g.ctx.Err() == nil {
 				slog.Warn("a server's tools cannot be compared with their last definitions yet", "server", l.shelf.Server.Key, "error", err)
 			}
@@ -83,9 +84,9 @@ func (g *Gateway) keepDefinitions() {
 	}
 }
 
-func (g *Gateway) see(l listed) error {
+func (g *Gateway) see(l listed, superseded bool) error {
 	s := l.shelf.Server
-	sighting := &registry.Sighting{Server: s.Key, Private: l.owner != wire.Owner{}, Pinned: s.Pin}
+	sighting := &registry.Sighting{Server: s.Key, Private: l.owner != wire.Owner{}, Pinned: s.Pin, At: l.at, Superseded: superseded}
 	for _, tool := range l.shelf.Items[wire.Tool] {
 		sighting.Definitions = append(sighting.Definitions, tool.Definition())
 	}

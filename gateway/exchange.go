@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
@@ -29,7 +30,8 @@ type exchange struct {
 	permit   permit // its end is nil for what cannot be ended
 	reviews  int64  // how many there had been at the start
 	admitted bool
-	id       audit.ID // set once the intent is recorded
+	sent     atomic.Bool // a server may have the call
+	id       audit.ID    // set once the intent is recorded
 
 	taskMu  sync.Mutex
 	taskIDs map[string]string // what the client calls each task, by the server's id
@@ -88,7 +90,7 @@ func (x *exchange) begin() error {
 	}
 	if x.permit.req = x.req; x.permit.end != nil {
 		if x.route.Server != nil && x.req.Method != wire.Subscribe {
-			x.permit.query = &x.route.Query
+			x.permit.call = x
 		}
 		x.g.grant(&x.permit, x.reviews)
 	}

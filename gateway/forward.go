@@ -37,6 +37,13 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 		x.g.pool.Settle(ctx, x.req.Owner())
 		view, route = find(x.view())
 	}
+	if route.Allowed && route.Server.Pin && kind == wire.Tool { // a new config may have brought new definitions
+		if !x.g.pool.Server(route.Server.Key).Listed(ctx) {
+			x.call.Server, x.call.Name = route.Server.Key, route.Name
+			return nil, wire.Failuref(wire.OutcomeError, "server %s is unavailable", route.Server.Key)
+		}
+		view, route = find(x.view())
+	}
 	if route.Server == nil && route.Choices == nil {
 		if guess := view.Guess(kind, shown); guess.Allowed && x.g.pool.Server(guess.Server.Key).Status().State != upstream.Ready {
 			x.call.Server, x.call.Name = guess.Server.Key, guess.Name
@@ -104,6 +111,7 @@ func (x *exchange) forward(ctx context.Context, out *wire.Request, client wire.P
 	if ctx.Err() != nil {
 		return wire.Result{}, context.Cause(ctx)
 	}
+	x.sent.Store(true)
 	s, names := x.route.Server, x.g.catalog.Names()
 	result, err := x.fetch(ctx, out, client)
 	if e, ok := errors.AsType[*wire.Error](err); ok && e.Relayed() && x.req.Params.Has("uri") {

@@ -6,16 +6,15 @@ import (
 	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/auth"
-	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // permit lets a call or a stream run. A block or a reload can take it back.
 type permit struct {
 	req *wire.Request
-	// query is what a call uses. A stream has none: what it carries is decided as it comes.
-	query *policy.Query
-	end   context.CancelCauseFunc
+	// call is nil for a stream: what that carries is decided as it comes.
+	call *exchange
+	end  context.CancelCauseFunc
 }
 
 // Watch has end called if the caller of a stream loses their access, until release is.
@@ -56,8 +55,13 @@ func (g *Gateway) reviewAll() {
 
 func (g *Gateway) review(p *permit) {
 	if why := g.objection(p); why != "" {
-		p.end(wire.Failuref(wire.OutcomeDenied, "the request was ended, since it is no longer allowed; the server may have acted on it already").
-			Because(wire.OutcomeDenied, "ended while it ran: "+why))
+		message, when := "the request was ended, since it is no longer allowed", "ended before it was sent: "
+		if p.call == nil {
+			when = "ended: "
+		} else if p.call.sent.Load() {
+			message, when = message+"; the server may have acted on it already", "ended while it ran: "
+		}
+		p.end(refused("%s", message).Because(wire.OutcomeDenied, when+why))
 	}
 }
 
@@ -74,17 +78,14 @@ func (g *Gateway) objection(p *permit) string {
 	switch {
 	case p.req.Profile != "" && now.policy.Profile(p.req.Profile) == nil:
 		return "its profile is gone"
-	case p.query == nil && (!slices.Equal(caller.Groups, known.Groups) || !slices.Equal(caller.Carried, known.Carried) || caller.Subject != known.Subject):
+	case p.call == nil && (!slices.Equal(caller.Groups, known.Groups) || !slices.Equal(caller.Carried, known.Carried) || caller.Subject != known.Subject):
 		return "the caller's token is now read otherwise"
-	case p.query == nil:
+	case p.call == nil:
 		return ""
 	}
-	q := *p.query
-	if block := g.state().ItemBlock(q.Server, q.Kind, q.Name); block != nil {
-		return block.Why()
-	}
-	q.Caller = now.policy.Assign(caller)
-	if decision := now.policy.Decide(&q); !decision.Allowed {
+	req := *p.req
+	req.Caller = caller
+	if decision := g.catalog.View(&req, g.state()).Review(p.call.route); !decision.Allowed {
 		return decision.Reason
 	}
 	return ""

@@ -17,7 +17,8 @@ type roundState struct {
 	Upstream wire.Value      `json:"upstream,omitzero"` // a modern server's own requestState
 	Parked   string          `json:"parked,omitzero"`   // the ticket of a call that waits in the gateway
 	Replica  cluster.Replica `json:"replica"`           // where it waits, or whose link the server's state came from
-	Approved bool            `json:"approved,omitzero"` // the call has needed approval, and has it by the time that it runs
+	Round    int             `json:"round,omitzero"`    // how many the call has had
+	Approval config.Approval `json:"approval,omitzero"` // that the call has by the time that it runs
 }
 
 // round runs one round of a request that may take several. Each has its own record,
@@ -30,6 +31,7 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 		if state, err = x.openState(); err != nil {
 			return result, err
 		}
+		x.sent.Store(true)
 		x.call.CallID, out.Params = state.Call, out.Params.Without("requestState")
 		if state.Upstream != nil {
 			out.Params = out.Params.With("requestState", state.Upstream)
@@ -66,28 +68,36 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 	if ticket != "" && state.Parked == "" {
 		replica = x.g.cluster.Self()
 	}
-	sealed, err := x.g.states.Seal(roundState{
+	next := roundState{
 		Call: x.callID(), Expires: time.Now().Add(x.g.now().Limits.AnswerTime).UnixMilli(),
-		Upstream: upstream, Parked: ticket, Replica: replica,
-		Approved: state.Parked == "" && x.route.Approval != config.NoApproval || state.Parked != "" && state.Approved,
-	}, x.binding())
+		Upstream: upstream, Parked: ticket, Replica: replica, Round: state.Round, Approval: state.Approval,
+	}
+	if state.Parked == "" {
+		next.Round, next.Approval = state.Round+1, x.route.Approval
+	}
+	sealed, err := x.g.states.Seal(next, x.binding())
 	return wire.NewResult(result.Fields.With("requestState", wire.Quote(sealed))...), err
 }
 
-// run takes a call through its approval and its limits to its server. A later round needs
-// no approval and is not counted again, unless its state was used before.
+// freeRounds is how many rounds one approval, or one count of a limit, is good for.
+const freeRounds = 10
+
+// run takes a call through its approval and its limits to its server. A later round needs no approval
+// and is not counted again, unless its state was used before or the server would take it for a first.
 func (x *exchange) run(ctx context.Context, out *wire.Request, client wire.Peer, state roundState) (wire.Result, error) {
 	limits, held, laterRound := x.policy.Limits(&x.route.Query), x.route.Approval != config.NoApproval, false
-	if state.Call != "" && (held || limits != nil) {
+	if (held || limits != nil) && state.Round%freeRounds != 0 && (state.Upstream != nil || len(out.Params.Child("inputResponses")) > 0) {
 		uses, err := x.g.cluster.Add("round", x.req.Params.Text("requestState"), 1, time.Until(time.UnixMilli(state.Expires))+time.Minute)
 		if laterRound = uses == 1; err != nil {
 			return wire.Result{}, err
 		}
 	}
 	spend := func() error { return nil }
-	if held && (!laterRound || !state.Approved) {
+	if held && (!laterRound || state.Approval != x.route.Approval) {
 		var err error
 		if spend, err = x.awaitApproval(ctx, client); err != nil {
+			return wire.Result{}, err
+		} else if limits, err = x.recheck(); err != nil {
 			return wire.Result{}, err
 		}
 	}

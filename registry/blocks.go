@@ -52,6 +52,8 @@ func (b Blocked) String() string {
 // Block stops something, whatever roles allow.
 type Block struct {
 	Blocked
+	// Namespace is that of Server when it was blocked. The block holds for a server with either.
+	Namespace string    `json:"namespace,omitzero"`
 	Reason    string    `json:"reason"`
 	Created   time.Time `json:"created"`
 	CreatedBy string    `json:"createdBy"`

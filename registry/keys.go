@@ -13,7 +13,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/database"
 )
 
-// A key is KeyPrefix, its id, an underscore and 260 random bits. The digit is the format's version.
+// KeyPrefix starts a key, before its id, an underscore and 260 random bits. Its digit is the format's version.
 const KeyPrefix = "mgk1_"
 
 // keyIDPrefix starts a key's id as people and audit records have it.

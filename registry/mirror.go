@@ -120,7 +120,7 @@ func (m *Mirror) poll(ctx context.Context) {
 			if !done || err != nil {
 				m.askPeers()
 			}
-			m.take(nil)
+			m.take(nil, nil)
 		}
 		close(*polled)
 		if err != nil && !failing && ctx.Err() == nil {
@@ -145,13 +145,14 @@ func (m *Mirror) read(ctx context.Context) error {
 			return err
 		}
 	}
+	known := m.contents.Load()
 	version, err := m.version(ctx)
-	if known := m.contents.Load(); err != nil || known != nil && known.Version == version {
+	if err != nil || known != nil && known.Version == version {
 		return err
 	}
 	c, err := m.Store.contents(ctx)
 	if err == nil {
-		m.take(c)
+		m.take(c, known)
 	}
 	return err
 }
@@ -163,14 +164,15 @@ func (m *Mirror) askPeers() {
 	}
 	answers, _ := m.peers.Each(version)
 	for _, c := range answers {
-		if known := m.contents.Load(); c != nil && (known == nil || c.Version > known.Version) {
-			m.take(c)
+		if c != nil {
+			m.take(c, nil)
 		}
 	}
 }
 
 // take puts new contents in force, or with nil the old ones without the blocks that are over.
-func (m *Mirror) take(c *contents) {
+// A lower version, as a restored database has, replaces only outdated.
+func (m *Mirror) take(c, outdated *contents) {
 	m.taking.Lock()
 	defer m.taking.Unlock()
 	if known := m.contents.Load(); c == nil {
@@ -179,6 +181,8 @@ func (m *Mirror) take(c *contents) {
 		}
 		c = new(*known)
 		c.Blocks = slices.DeleteFunc(slices.Clone(c.Blocks), (*Block).over)
+	} else if known != outdated && c.Version <= known.Version {
+		return
 	}
 	m.contents.Store(c)
 	if s := c.state(); !reflect.DeepEqual(s, m.state.Load()) {
@@ -208,7 +212,7 @@ func (m *Mirror) readCopy() {
 	sealed, _ := os.ReadFile(m.path) // there is none at the first start
 	if plain, err := m.cipher.Open(sealed, []byte(m.db.Place)); err == nil {
 		if c := new(contents); json.Unmarshal(plain, c, jsonOptions) == nil {
-			m.take(c)
+			m.take(c, nil)
 		}
 	}
 }

@@ -51,7 +51,7 @@ func testState(t *testing.T, s *Store) {
 	text := key.Mint()
 	check(t, errors.Join(s.AddKey(ctx, key), s.putUsers(ctx, map[string]*User{"id": {Subject: odd, Claims: wire.Value(`{"access_token":"x"}`)}}),
 		s.Block(ctx, &Block{Blocked: Blocked{Kind: UserBlock, Name: "Ann@Example.com"}}),
-		s.Block(ctx, &Block{Blocked: Blocked{Kind: ToolBlock, Server: "a", Name: odd}}),
+		s.Block(ctx, &Block{Blocked: Blocked{Kind: ToolBlock, Server: "a", Name: odd}, Namespace: "n"}),
 		s.Block(ctx, &Block{Blocked: Blocked{Kind: ServerBlock, Server: "b"}, Until: time.Now()})))
 	must(s.RevokeKey(ctx, key.ID))
 	state := must(s.State(ctx))
@@ -59,7 +59,8 @@ func testState(t *testing.T, s *Store) {
 	got := []bool{
 		state.Key(id).Is(text), !state.Key(id).Is(text + "A"), !state.Key(id).Revoked.IsZero(),
 		state.CallerBlock(&wire.Caller{Subject: "1", Email: "ann@example.COM"}) != nil, state.CallerBlock(&wire.Caller{Subject: "ann"}) == nil,
-		state.ItemBlock("a", wire.Tool, odd) != nil, state.ItemBlock("a", wire.Prompt, odd) == nil, state.ItemBlock("b", wire.Tool, "x") == nil,
+		state.ItemBlock("a", "", wire.Tool, odd) != nil, state.ItemBlock("a", "", wire.Prompt, odd) == nil, state.ItemBlock("b", "", wire.Tool, "x") == nil,
+		state.ItemBlock("renamed", "n", wire.Tool, odd) != nil,
 		string(must(s.Users(ctx))[0].Claims) == `{"access_token":"[redacted]"}`,
 	}
 	if slices.Contains(got, false) {

@@ -56,7 +56,9 @@ func (c *contents) state() *State {
 		s.keys[k.ID] = k
 	}
 	for _, b := range slices.DeleteFunc(slices.Clone(c.Blocks), (*Block).over) {
-		s.blocks[b.plain()] = b
+		if s.blocks[b.plain()] = b; b.Namespace != "" {
+			s.blocks[Blocked{Kind: b.Kind, Server: inNamespace + b.Namespace, Name: b.Name}] = b
+		}
 	}
 	for _, p := range c.Pins {
 		for _, digest := range p.Accepted {
@@ -88,12 +90,20 @@ func (s *State) CallerBlock(c *wire.Caller) *Block {
 }
 
 // ItemBlock returns the block on a server or on one of its items, or nil.
-func (s *State) ItemBlock(server string, kind wire.Kind, name string) *Block {
-	if kind != wire.Tool {
-		return s.first(Blocked{Kind: ServerBlock, Server: server})
+func (s *State) ItemBlock(server, namespace string, kind wire.Kind, name string) *Block {
+	if len(s.blocks) == 0 {
+		return nil
 	}
-	return s.first(Blocked{Kind: ServerBlock, Server: server}, Blocked{Kind: ToolBlock, Server: server, Name: name})
+	for _, server := range []string{server, inNamespace + namespace} {
+		if b := s.first(Blocked{Kind: ServerBlock, Server: server}, Blocked{Kind: ToolBlock, Server: server, Name: name}); b != nil && (b.Kind == ServerBlock || kind == wire.Tool) {
+			return b
+		}
+	}
+	return nil
 }
+
+// inNamespace marks a namespace where a server's key would stand. No key has a star.
+const inNamespace = "*"
 
 // Accepted reports whether a tool with this digest is accepted of a server.
 func (s *State) Accepted(server, digest string) bool { return s.accepted[[2]string{server, digest}] }

@@ -72,6 +72,7 @@ type (
 	tools struct {
 		Server      string        `json:"server"`
 		Definitions []*Definition `json:"definitions"`
+		Seen        time.Time     `json:"seen"` // when the listing came that last changed it
 	}
 	pins struct {
 		Server   string   `json:"server"`
@@ -88,6 +89,9 @@ type Sighting struct {
 	Definitions []Definition
 	Private     bool // to one user, beyond what it lists to all
 	Pinned      bool // or else all is accepted as it comes
+	At          time.Time
+	// Superseded says that the server has listed again since. Another replica may then have stored what followed.
+	Superseded bool
 }
 
 // apply takes a sighting into the entry, and reports whether that changes it.
@@ -158,6 +162,10 @@ func (s *Store) See(ctx context.Context, seen *Sighting, record func(Change) err
 		first := errors.Is(err, ErrNotFound)
 		if t.Server = seen.Server; err != nil && !first {
 			return t, nil, false, err
+		} else if seen.Superseded && seen.At.Before(t.Seen) {
+			return t, nil, false, nil
+		} else if !seen.Private {
+			t.Seen = seen.At
 		}
 		if changes, changed = t.apply(seen); first && !seen.Pinned {
 			changes = nil

@@ -56,6 +56,7 @@ func startChild(in *instance) error {
 		c.read()
 	})
 	background.Go(func() {
+		defer context.AfterFunc(l.server.ctx, place.leave)() // the successor of a retired one waits for its place
 		c.outlast(read)
 		place.leave()
 		p.stop()

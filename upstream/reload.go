@@ -109,17 +109,38 @@ func (p *Pool) Handle(ctx context.Context, key string, req *wire.Request, peer w
 		peer = &lastingWatch{Peer: peer, uri: req.Params.Text("uri")}
 	}
 	const tries = 5
+	w, _ := peer.(*lastingWatch)
 	for try := 0; ; try++ {
-		s := p.Server(key)
-		if s == nil {
-			return wire.Result{}, wire.Failuref(wire.OutcomeError, "server %s has been removed", key)
+		s, began := p.Server(key), time.Now()
+		result, err := wire.Result{}, error(nil)
+		if s != nil {
+			result, err = s.handle(ctx, req, peer)
+		} else {
+			err = wire.Failuref(wire.OutcomeError, "server %s has been removed", key)
 		}
-		result, err := s.handle(ctx, req, peer)
-		w, _ := peer.(*lastingWatch)
 		if held := w != nil && w.held.Load(); ctx.Err() != nil || !held && (!errors.Is(err, errReplaced) || try == tries) {
 			return result, err
-		} else if !s.retired() && !wire.Sleep(ctx, backoff(try, longestRestart)) {
+		} else if held && time.Since(began) > courtesyTimeout {
+			try = 0
+		}
+		if (s == nil || !s.retired()) && !wire.Sleep(ctx, backoff(try, 2*time.Second)) {
 			return result, context.Cause(ctx)
 		}
 	}
+}
+
+// Listed waits for a server to be tried, and reports whether it has ever listed. Until then the catalog
+// has what the server before it had. A nil one has not.
+func (s *Server) Listed(ctx context.Context) bool {
+	if s != nil && !s.listed.Load() {
+		select {
+		case <-s.tried:
+		case <-s.ctx.Done():
+			if s.retired() {
+				return s.pool.Server(s.config.Key).Listed(ctx)
+			}
+		case <-ctx.Done():
+		}
+	}
+	return s != nil && s.listed.Load()
 }

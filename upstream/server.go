@@ -23,6 +23,7 @@ type Server struct {
 	common   *link               // lists the catalog, and carries calls if the server is shared
 	dialect  atomic.Pointer[dialect]
 	noise    atomic.Int64
+	listed   atomic.Bool
 	isSelf   atomic.Bool  // it has turned out to be this gateway
 	links    int          // private ones; guarded by pool.mu
 	sharing  atomic.Int64 // the requests that use the common link
@@ -228,6 +229,9 @@ func (s *Server) report(status Status) {
 		slog.Warn("server is only partly listed", "server", key, "error", status.Problem)
 	default:
 		slog.Info("server is ready", "server", key, "protocol", status.Version)
+	}
+	if status.State == Ready {
+		s.listed.Store(true)
 	}
 	s.tryOnce.Do(func() { close(s.tried) })
 }

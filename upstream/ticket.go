@@ -61,6 +61,9 @@ func (l *link) begin(ctx context.Context) (in *instance, err error) {
 		}
 		return err
 	})
+	if errors.Is(err, errReplaced) { // a call that is under way must not seem not to have run
+		return l.handshake(ctx)
+	}
 	return in, err
 }
 

@@ -13,6 +13,7 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/ext"
 
+	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -24,7 +25,7 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("args", object), cel.Variable("claims", object), cel.Variable("annotations", object),
 		cel.Variable("groups", cel.ListType(cel.StringType)), cel.Variable("server", cel.StringType), cel.Variable("name", cel.StringType),
-		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), ext.Strings(), ext.Sets(),
+		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), ext.Strings(),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 	)
 })
@@ -119,9 +120,12 @@ func (c *Condition) withoutValues(err error) error {
 	if key, missing := strings.CutPrefix(err.Error(), "no such key: "); missing && strings.Contains(c.text, key) {
 		return err
 	}
-	for _, harmless := range []string{"no such overload", "operation cancelled", unreadable} {
-		if strings.HasPrefix(err.Error(), harmless) {
-			return fmt.Errorf("%.200s", err)
+	if strings.HasPrefix(err.Error(), "no such overload") {
+		return errors.New("a value is of the wrong type for its use, such as a text where a number is compared")
+	}
+	for _, harmless := range []string{"operation cancelled", unreadable} {
+		if text := strings.TrimPrefix(err.Error(), "internal error: "); strings.HasPrefix(text, harmless) { // as a panic is reported
+			return errors.New(redact.Clip(text, 200))
 		}
 	}
 	return errors.New("a value does not fit its use")
@@ -131,6 +135,7 @@ func (c *Condition) withoutValues(err error) error {
 type evaluation struct {
 	Input
 	args, claims object
+	spent        int  // the bytes that were scanned
 	masked       bool // a masked value was read
 }
 

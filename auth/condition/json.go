@@ -21,12 +21,21 @@ const (
 	unreadable = "cannot read "
 )
 
+// spend counts a value that is about to be taken apart. Each level of nesting reads all that is inside it again.
+func (e *evaluation) spend(v wire.Value) {
+	const times, least = 16, 16 << 20
+	if e.spent += len(v); e.spent > max(times*len(e.Args), least) {
+		panic(unreadable + "this much, nested so deeply")
+	}
+}
+
 // value returns JSON as CEL knows it. Integers stay exact.
 func (e *evaluation) value(v wire.Value) ref.Val {
 	switch v.Kind() {
 	case '{':
 		return &object{of: e, text: v}
 	case '[':
+		e.spend(v)
 		elements, err := wire.ParseArrayUpTo(v, maxElements)
 		if err != nil {
 			return types.NewErr(unreadable+"a list of more than %d values", maxElements)
@@ -77,6 +86,7 @@ type object struct {
 func (o *object) parse() ref.Val {
 	if o.text != nil {
 		var err error
+		o.of.spend(o.text)
 		if o.members, err = wire.ParseObject(o.text); err != nil {
 			o.fault = types.NewErr(unreadable+"an object of more than %d members", wire.MaxMembers)
 		}
@@ -137,7 +147,11 @@ func (o *object) plain() traits.Mapper {
 	}
 	entries := make(map[ref.Val]ref.Val, len(o.members))
 	for i, m := range o.members {
-		entries[types.String(m.Name)] = o.at(i)
+		// Maps that are compared would take an error for equal.
+		value := o.at(i)
+		if entries[types.String(m.Name)] = value; types.IsError(value) {
+			panic(value)
+		}
 	}
 	if len(entries) < len(o.members) {
 		panic(unreadable + "an object that has a key twice")

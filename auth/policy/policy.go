@@ -120,6 +120,11 @@ func (p *Policy) Assign(caller *wire.Caller) *wire.Caller {
 	return &c
 }
 
+// Misnamed returns the roles that have the caller's email address as a member, where their subject would have to be.
+func (p *Policy) Misnamed(c *wire.Caller) []string {
+	return slices.DeleteFunc(slices.Clone(p.members[config.Member{Issuer: c.Issuer, Name: c.Email}]), func(role string) bool { return slices.Contains(c.Roles, role) })
+}
+
 var noRole role
 
 func (p *Policy) role(name string) *role { return cmp.Or(p.roles[name], &noRole) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // Limit is an entry of rateLimits.
@@ -77,7 +78,8 @@ func (p *Policy) Limits(q *Query) (limits []*Limit) {
 // CacheRule returns the first that covers a query, or nil.
 func (p *Policy) CacheRule(q *Query) *CacheRule {
 	for _, rule := range p.cache {
-		if rule.selector.selects(q) {
+		// A pattern must not swallow the calls of a tool that changes things.
+		if (q.Kind != wire.Tool || q.Annotations.True("readOnlyHint") || slices.Contains(rule.Tools, q.Name)) && rule.selector.selects(q) {
 			return rule
 		}
 	}

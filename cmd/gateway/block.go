@@ -1,11 +1,8 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,8 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
-	"github.com/mcpgateway/mcp-gateway/auth"
-	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -32,7 +27,7 @@ func blockCommand(s *source) *cobra.Command {
 		Long:    "Stop something on every replica within 2 s, and end its streams and running calls.\n\n" + blockHelp,
 		Example: "  gateway block tool shop__refund --reason \"refunds twice\" --for 2h\n  gateway block list",
 		Args:    cobra.ExactArgs(2),
-		RunE: atDesk(s, false, func(cmd *cobra.Command, args []string, d *desk) error {
+		RunE: atDesk(s, needsNothing, func(cmd *cobra.Command, args []string, d *desk) error {
 			if strings.TrimSpace(reason) == "" {
 				return errors.New("--reason must say why, for the audit log")
 			}
@@ -41,6 +36,9 @@ func blockCommand(s *source) *cobra.Command {
 				return err
 			}
 			b, until := &registry.Block{Blocked: what, Reason: reason, Created: time.Now().UTC(), CreatedBy: operator()}, "gateway unblock"
+			if server := d.config.Servers[what.Server]; server != nil {
+				b.Namespace = *server.Namespace
+			}
 			if length > 0 {
 				b.Until = b.Created.Add(time.Duration(length))
 				until = timestamp(b.Until)
@@ -71,7 +69,7 @@ func unblockCommand(s *source) *cobra.Command {
 		Short: "Lift a block",
 		Long:  "Lift a block.\n\n" + blockHelp,
 		Args:  cobra.ExactArgs(2),
-		RunE: atDesk(s, false, func(cmd *cobra.Command, args []string, d *desk) error {
+		RunE: atDesk(s, needsNothing, func(cmd *cobra.Command, args []string, d *desk) error {
 			blocks, err := d.Blocks(cmd.Context())
 			if err != nil {
 				return err
@@ -105,83 +103,13 @@ func unblockCommand(s *source) *cobra.Command {
 	return cmd
 }
 
-// blocked returns what a command's two arguments name, and why that may not be what is meant.
-func (d *desk) blocked(cmd *cobra.Command, args []string, issuer string) (what registry.Blocked, doubt string, err error) {
-	what.Kind, what.Name = registry.BlockKind(args[0]), strings.TrimSpace(args[1])
-	switch {
-	case issuer != "" && what.Kind != registry.UserBlock:
-		err = errors.New("--issuer is for a user")
-	case what.Kind == registry.ServerBlock:
-		what.Server, err = serverNamed(d.config, what.Name)
-		return registry.Blocked{Kind: what.Kind, Server: what.Server}, "", err
-	case what.Kind == registry.ToolBlock:
-		what.Server, what.Name, doubt, err = d.toolNamed(cmd.Context(), what.Name)
-	case what.Kind == registry.UserBlock:
-		if issuer != "" {
-			what.Issuer, err = d.config.Auth.IssuerNamed(issuer)
-		}
-		if users, _ := d.usersNamed(cmd.Context(), what.Name, what.Issuer); users == nil {
-			doubt = "no user with this subject or email address has been seen yet"
-		}
-	case what.Kind == registry.TokenBlock:
-		if what.Name == "-" {
-			text, failed := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 1<<20))
-			what.Name, err = strings.TrimSpace(string(text)), failed
-		}
-		if id, whole := auth.CredentialID(strings.TrimPrefix(what.Name, "Bearer ")); whole {
-			what.Name = id
-		} else if len(what.Name) > 200 {
-			err = errors.New("that is neither a whole token nor the id of one")
-		}
-	default:
-		err = fmt.Errorf("cannot block a %+q: %s", args[0], config.Suggest(args[0], []string{"server", "tool", "user", "token"}))
-	}
-	if err == nil && what.Name == "" {
-		err = fmt.Errorf("the %s has no name", what.Kind)
-	}
-	return what, doubt, err
-}
-
-// serverNamed returns the key of the server with this key or namespace.
-func serverNamed(c *config.Config, name string) (string, error) {
-	keys := slices.AppendSeq(slices.Clone(c.Disabled), maps.Keys(c.Servers))
-	if slices.Sort(keys); slices.Contains(keys, name) {
-		return name, nil
-	}
-	for key, s := range c.Servers {
-		if *s.Namespace == name && name != "" {
-			return key, nil
-		}
-	}
-	return "", fmt.Errorf("there is no server %+q: %s", name, config.Suggest(name, keys))
-}
-
-// toolNamed returns the tool that is called so by clients, or by SERVER/NAME.
-func (d *desk) toolNamed(ctx context.Context, name string) (server, tool, doubt string, _ error) {
-	shelves, err := d.catalog(ctx, d.config)
-	if err != nil {
-		return "", "", "", err
-	}
-	view := shelves.View(&wire.Request{Caller: &wire.Caller{Carried: []string{config.AdminRole}}}, nil)
-	route := resolveTool(d.config, view, name)
-	switch {
-	case route.Choices != nil:
-		return "", "", "", fmt.Errorf("several servers have the tool %+q: name one of %s", name, strings.Join(route.Choices, ", "))
-	case route.Server == nil:
-		return "", "", "", fmt.Errorf("no server has listed a tool %+q: name it as clients see it, or as SERVER/NAME", name)
-	case route.Item == nil:
-		doubt = "the server has not listed such a tool"
-	}
-	return route.Server.Key, route.Name, doubt, nil
-}
-
 func listBlocksCommand(s *source) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the blocks that hold",
 		Args:  cobra.NoArgs,
-		RunE: atDesk(s, false, func(cmd *cobra.Command, _ []string, d *desk) error {
+		RunE: atDesk(s, needsNothing, func(cmd *cobra.Command, _ []string, d *desk) error {
 			blocks, err := d.Blocks(cmd.Context())
 			if err != nil {
 				return err

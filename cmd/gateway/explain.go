@@ -47,7 +47,7 @@ func explainCommand(s *source) *cobra.Command {
 		Example: `  gateway policy explain --user ci-bot --tool shop__refund --args '{"amount": 250}'
   gateway policy explain --role developer --server files --resource file:///srv/docs/a.md`,
 		Args: cobra.NoArgs,
-		RunE: atDesk(s, false, func(cmd *cobra.Command, _ []string, d *desk) error {
+		RunE: atDesk(s, needsRules, func(cmd *cobra.Command, _ []string, d *desk) error {
 			call.Args = config.JSON(args)
 			e := new(explanation)
 			caller, err := d.caller(cmd.Context(), who, issuer, e)
@@ -80,11 +80,12 @@ func explainCommand(s *source) *cobra.Command {
 
 // suppose returns a user of whom only this is known. With no issuer it is the first that is configured.
 func suppose(c *config.Config, who auth.Identity, issuer string) (caller *wire.Caller, err error) {
-	if caller = who.Caller(); issuer != "" {
+	switch caller = who.Caller(); {
+	case issuer != "":
 		caller.Issuer, err = c.Auth.IssuerNamed(issuer)
-	} else if len(c.Auth.Issuers) > 1 && (who.Groups != nil || who.Subject != "" && who.Roles == nil) {
+	case len(c.Auth.Issuers) > 1 && (who.Groups != nil || who.Subject != "" && who.Roles == nil):
 		err = errors.New("name the user's issuer, since there are several")
-	} else if len(c.Auth.Issuers) > 0 {
+	case len(c.Auth.Issuers) > 0:
 		caller.Issuer = c.Auth.Issuers[0].Issuer
 	}
 	if err = errors.Join(err, c.CheckRoles(who.Roles)); err != nil {
@@ -145,9 +146,7 @@ func (d *desk) explain(ctx context.Context, caller *wire.Caller, refusal error, 
 		return err
 	}
 	route := view.With(listed, wire.Value(call.Args))
-	if refusal == nil {
-		refusal = auth.Admit(state, caller)
-	}
+	refusal = cmp.Or(refusal, auth.Admit(state, caller), auth.CheckProfile(caller, call.Profile))
 	switch {
 	case refusal != nil:
 		listed.Allowed, route.Decision = false, policy.Decision{Reason: auth.Reason(refusal)}
@@ -155,8 +154,14 @@ func (d *desk) explain(ctx context.Context, caller *wire.Caller, refusal error, 
 		listed.Allowed, route.Decision = false, policy.Decision{Reason: "the server does not list this tool; by the rules alone: " + route.Reason}
 	}
 	e.Decision, e.Reason, e.Listed, e.Server, e.Name = verdictOf(route.Decision), route.Reason, listed.Allowed, route.Server.Key, route.Name
+	if stored := view.Recorded(e.Server, kind, e.Name, route.Query.Args); refusal == nil && stored.Depends && !stored.Query.Undescribed {
+		e.Decision, e.Reason, route.Query = "unknown", "a condition reads a claim that is masked as a secret where it is stored", stored.Query
+	}
 	e.Issuer, e.Subject, e.Email, e.Groups, e.Roles, e.Remark = caller.Issuer, caller.Subject, caller.Email, caller.Groups, view.Caller.Roles, caller.Remark
 	e.Rules = view.Policy.Trace(&route.Query)
+	for _, role := range view.Policy.Misnamed(view.Caller) {
+		e.Rules = append(e.Rules, "roles."+role+" does not apply: its members have the user's email address, and not their subject")
+	}
 	for _, limit := range view.Policy.Limits(&route.Query) {
 		e.Limits = append(e.Limits, "rateLimits."+limit.Name)
 	}

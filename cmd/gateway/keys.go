@@ -17,7 +17,7 @@ func keysCommand(s *source) *cobra.Command {
 		Use:   "revoke ID",
 		Short: "End a key for good, with its streams and running calls",
 		Args:  cobra.ExactArgs(1),
-		RunE: atDesk(s, false, func(cmd *cobra.Command, args []string, d *desk) error {
+		RunE: atDesk(s, needsNothing, func(cmd *cobra.Command, args []string, d *desk) error {
 			id := args[0]
 			if inKey, isKey := registry.KeyID(id); isKey {
 				id = inKey
@@ -44,7 +44,7 @@ func createKeyCommand(s *source) *cobra.Command {
 		Short:   "Print a new key, which cannot be shown again",
 		Example: "  gateway keys create --subject ci-bot --role developer --ttl 30d --note \"nightly build\"",
 		Args:    cobra.NoArgs,
-		RunE: atDesk(s, true, func(cmd *cobra.Command, _ []string, d *desk) error {
+		RunE: atDesk(s, needsCreating, func(cmd *cobra.Command, _ []string, d *desk) error {
 			if err := who.check(d.config, cmd.ErrOrStderr()); err != nil {
 				return err
 			}
@@ -76,7 +76,7 @@ func listKeysCommand(s *source) *cobra.Command {
 		Use:   "list",
 		Short: "List every key, without the keys themselves",
 		Args:  cobra.NoArgs,
-		RunE: atDesk(s, false, func(cmd *cobra.Command, _ []string, d *desk) error {
+		RunE: atDesk(s, needsNothing, func(cmd *cobra.Command, _ []string, d *desk) error {
 			keys, err := d.Keys(cmd.Context())
 			if err != nil {
 				return err

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -68,6 +69,20 @@ func (s *source) load() (*config.Config, error) {
 		}
 	}
 	return config.Load(s.path, s.Options)
+}
+
+// loadUrgently is load for a command that must work while a running gateway refuses the rules in the file.
+func (s *source) loadUrgently(warnings io.Writer) (*config.Config, error) {
+	c, faults := s.load()
+	if s.SkipRules = true; faults == nil {
+		return c, nil
+	} else if c, err := s.load(); err == nil {
+		fmt.Fprintf(warnings, "warning: the config has faults, which this command can do without:\n%v\n", faults)
+		return c, nil
+	} else if _, err := os.Stat(s.path); err != nil {
+		return nil, faults
+	}
+	return nil, fmt.Errorf("%w\na running gateway keeps its last good config; this command needs only a file with its dataDir, secret, redisUrl and databaseUrl, given with -c", faults)
 }
 
 // loadWithSecret also returns the secret, which is made if there is none yet.

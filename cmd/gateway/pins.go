@@ -16,7 +16,7 @@ func pinsCommand(s *source) *cobra.Command {
 	return group("pins", "Review and accept the new and changed tools of pinned servers", acceptCommand(s), &cobra.Command{
 		Use:   "list [SERVER [TOOL...]]",
 		Short: "Show each tool that is withheld, with its diff",
-		RunE: atDesk(s, false, func(cmd *cobra.Command, args []string, d *desk) (err error) {
+		RunE: atDesk(s, needsNothing, func(cmd *cobra.Command, args []string, d *desk) (err error) {
 			out, found, only := cmd.OutOrStdout(), false, ""
 			if len(args) > 0 {
 				if only, err = serverNamed(d.config, args[0]); err != nil {
@@ -63,7 +63,7 @@ func acceptCommand(s *source) *cobra.Command {
 		Use:   "accept SERVER [TOOL...]",
 		Short: "Accept the withheld tools of a server, or those named by its own names for them",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: atDesk(s, false, func(cmd *cobra.Command, args []string, d *desk) error {
+		RunE: atDesk(s, needsNothing, func(cmd *cobra.Command, args []string, d *desk) error {
 			server, err := serverNamed(d.config, args[0])
 			if err != nil {
 				return err

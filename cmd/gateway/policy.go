@@ -90,7 +90,9 @@ func (u *Use) check(c *config.Config) (kind wire.Kind, name string, err error) {
 	case u.Profile != "" && c.Profiles[u.Profile] == nil:
 		err = fmt.Errorf("there is no profile %+q: %s", u.Profile, config.Suggest(u.Profile, slices.Sorted(maps.Keys(c.Profiles))))
 	case u.Server != "":
-		u.Server, err = serverNamed(c, u.Server)
+		if u.Server, err = serverNamed(c, u.Server); c.Servers[u.Server] != nil && strings.HasPrefix(name, *c.Servers[u.Server].Namespace+"__") {
+			err = fmt.Errorf("%+q has its namespace: leave out that, or the server", name)
+		}
 	}
 	return kind, name, err
 }

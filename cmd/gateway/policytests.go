@@ -98,7 +98,7 @@ func (e *expectation) run(c *config.Config, rules *policy.Policy) error {
 	}
 	view := shelves.View(req, nil)
 	if route = view.With(view.Direct(route.Server.Key, kind, route.Name), wire.Value(e.Args)); kind == wire.Tool && route.Item == nil {
-		route.Decision = policy.Decision{Reason: "includeTools or excludeTools leaves it out"}
+		route.Decision = policy.Decision{Reason: catalog.LeftOutByServer}
 	}
 	if got := verdictOf(route.Decision); got != e.Expect {
 		return fmt.Errorf("expected %s, got %s: %s (roles: %s)", e.Expect, got, route.Reason, cmp.Or(strings.Join(view.Caller.Roles, ", "), "none"))
@@ -118,13 +118,14 @@ func (e *expectation) caller(c *config.Config) (*wire.Caller, error) {
 		return caller, err
 	}
 	claims, err := wire.ParseObject(wire.Value(e.Claims))
-	if i := slices.IndexFunc(c.Auth.Issuers, func(i config.Issuer) bool { return i.Issuer == caller.Issuer }); i >= 0 {
-		if len(c.Auth.Issuers) > 1 && e.Issuer == "" {
-			return nil, errors.New("name the issuer of the claims, since there are several")
-		}
-		read := auth.ReadClaims(&c.Auth.Issuers[i], claims)
-		caller.Subject, caller.Groups = cmp.Or(e.User, read.Subject), append(read.Groups, e.Groups...)
+	from := &config.Issuer{SubjectClaim: "sub", GroupsClaim: config.Words{"groups"}} // as the gateway's own tokens have them
+	if len(c.Auth.Issuers) > 1 && e.Issuer == "" {
+		return nil, errors.New("name the issuer of the claims, since there are several")
+	} else if i := slices.IndexFunc(c.Auth.Issuers, func(i config.Issuer) bool { return i.Issuer == caller.Issuer }); i >= 0 {
+		from = &c.Auth.Issuers[i]
 	}
+	read := auth.ReadClaims(from, claims)
+	caller.Subject, caller.Groups = cmp.Or(e.User, read.Subject), slices.Concat(read.Groups, e.Groups)
 	if e.User != "" && !claims.Has("sub") {
 		claims = claims.With("sub", wire.Quote(e.User))
 	}

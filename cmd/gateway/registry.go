@@ -33,12 +33,25 @@ type desk struct {
 	log    *audit.Log // nil until something is recorded
 }
 
-// atDesk returns the body of a command that uses the registry. Unless create is set, a gateway must have run.
-func atDesk(s *source, create bool, use func(cmd *cobra.Command, args []string, d *desk) error) func(*cobra.Command, []string) error {
+// need is what a command needs beside the registry.
+type need int
+
+const (
+	needsNothing  need = iota
+	needsRules         // a config without faults
+	needsCreating      // that, and a database even if no gateway has run yet
+)
+
+// atDesk returns the body of a command that uses the registry.
+func atDesk(s *source, needs need, use func(cmd *cobra.Command, args []string, d *desk) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
-		ctx, d := cmd.Context(), new(desk)
-		s.SkipServers, s.Outline = true, true
-		if d.config, err = s.load(); err != nil {
+		ctx, d, create := cmd.Context(), new(desk), needs == needsCreating
+		if s.SkipServers, s.Outline = true, true; needs == needsNothing {
+			d.config, err = s.loadUrgently(cmd.ErrOrStderr())
+		} else {
+			d.config, err = s.load()
+		}
+		if err != nil {
 			return err
 		} else if d.db, err = openDatabase(ctx, d.config, create); err != nil {
 			return err

@@ -70,7 +70,7 @@ func replayCommand(s *source) *cobra.Command {
 		Long:    "Run the audit log against a draft config, and list who would gain or lose what.\nThe log is that of the config given by -c, which is also the draft unless one is named.",
 		Example: "  gateway policy replay draft.yaml --since 7d",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: atDesk(s, false, func(cmd *cobra.Command, args []string, d *desk) (err error) {
+		RunE: atDesk(s, needsRules, func(cmd *cobra.Command, args []string, d *desk) (err error) {
 			r := &replay{draft: d.config, users: map[string]*registry.User{}, callers: map[string]described{}, found: map[finding]*findings{}}
 			if len(args) > 0 {
 				if r.draft, err = config.Load(args[0], config.Options{DataDir: ".", SkipServers: true, Outline: true, SkipStores: true, SkipSecret: true}); err != nil {
@@ -183,14 +183,12 @@ func (r *replay) judge(record *audit.Record) (verdict, reason string) {
 		return deny, who.refusal.Error()
 	case server == nil:
 		return deny, "the draft does not have the server"
-	case kind == wire.Tool && !policy.Selection(server.IncludeTools, server.ExcludeTools)(record.Name):
-		return deny, "includeTools or excludeTools leaves it out"
 	case strings.Contains(record.Name, redact.Mask) || strings.HasSuffix(record.Name, "…"):
 		return "", "its name or URI is masked or cut in the record"
 	}
 	var args wire.Value
-	if !record.ArgumentsCut && record.Arguments.Kind() == '{' {
-		args = record.Arguments
+	if !record.ArgumentsCut {
+		args = catalog.ObjectOf(record.Arguments)
 	}
 	route := r.shelves.View(&wire.Request{Caller: who.caller, Profile: record.Profile}, nil).Recorded(record.Server, kind, record.Name, args)
 	switch {
@@ -199,7 +197,7 @@ func (r *replay) judge(record *audit.Record) (verdict, reason string) {
 	case route.Query.Undescribed:
 		return "", "a rule needs the tool's annotations or the arguments, and the server no longer lists the tool"
 	case args == nil:
-		return "", "a condition needs the arguments, and the record has none or has them cut"
+		return "", "a condition needs the arguments, and the record has them cut or left out"
 	}
 	return "", "a condition needs an argument or a claim that is masked as a secret"
 }

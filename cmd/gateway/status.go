@@ -34,7 +34,7 @@ func statusCommand(s *source) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s.SkipServers = true
-			c, err := s.load()
+			c, err := s.loadUrgently(cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}

@@ -104,10 +104,25 @@ func (v *View) route(s *config.Server, kind wire.Kind, name string, item *Item) 
 // Recorded decides a call of which there is only an audit record. arguments is nil if they are not known.
 func (v *View) Recorded(server string, kind wire.Kind, name string, arguments wire.Value) Route {
 	r := v.Direct(server, kind, name)
-	if r.Query.Args, r.Query.Recorded, r.Query.Undescribed = arguments, true, kind == wire.Tool && r.Item == nil; r.Server != nil {
+	switch r.Query.Args, r.Query.Recorded, r.Query.Undescribed = arguments, true, kind == wire.Tool && r.Item == nil; {
+	case r.Server == nil:
+	case kind == wire.Tool && !v.common.byKey[server].offers(name):
+		r.Decision = policy.Decision{Reason: LeftOutByServer}
+	default:
 		v.decide(&r)
 	}
 	return r
+}
+
+// Review decides anew a call that has begun, by the definition that its tool had then.
+func (v *View) Review(r Route) policy.Decision {
+	if shelf := v.common.byKey[r.Server.Key]; shelf != nil && r.Query.Kind == wire.Tool && !shelf.offers(r.Name) {
+		return policy.Decision{Reason: LeftOutByServer}
+	}
+	unpinned := *r.Server
+	r.Server, unpinned.Pin, r.Query.Caller = &unpinned, false, v.Caller
+	v.decide(&r)
+	return r.Decision
 }
 
 func (v *View) decide(r *Route) {
@@ -126,7 +141,7 @@ func (v *View) decide(r *Route) {
 		r.Decision = policy.Decision{Reason: why}
 	} else if v.state == nil {
 		return
-	} else if block := v.state.ItemBlock(s.Key, kind, name); block != nil {
+	} else if block := v.state.ItemBlock(s.Key, *s.Namespace, kind, name); block != nil {
 		r.Decision, r.Refusal = policy.Decision{Denied: true, Reason: block.Why()}, "an administrator has blocked the "+string(block.Kind)
 		if !block.Until.IsZero() {
 			r.Refusal += " until " + block.Until.UTC().Format(time.RFC3339)
@@ -137,7 +152,8 @@ func (v *View) decide(r *Route) {
 	}
 }
 
-func objectOf(arguments wire.Value) wire.Value {
+// ObjectOf returns the arguments of a request as conditions get them.
+func ObjectOf(arguments wire.Value) wire.Value {
 	if arguments.Kind() != '{' {
 		return policy.NoArgs
 	}
@@ -147,13 +163,13 @@ func objectOf(arguments wire.Value) wire.Value {
 // ResolveCall is Resolve and then With, in less time.
 func (v *View) ResolveCall(kind wire.Kind, shown string, arguments wire.Value) Route {
 	call := *v
-	call.args = objectOf(arguments)
+	call.args = ObjectOf(arguments)
 	return v.With(call.Resolve(kind, shown), arguments)
 }
 
 // With decides a call of what a list would show, by its arguments.
 func (v *View) With(r Route, arguments wire.Value) Route {
-	if r.Query.Args = objectOf(arguments); r.Allowed && r.Depends {
+	if r.Query.Args = ObjectOf(arguments); r.Allowed && r.Depends {
 		if r.Decision = v.Policy.Decide(&r.Query); !r.Allowed {
 			r.Refusal = "your roles do not allow it with these arguments"
 		}

@@ -109,3 +109,10 @@ func (s *Shelf) find(kind wire.Kind, name string) *Item {
 	}
 	return nil
 }
+
+// LeftOutByServer is the reason for refusing a tool that the config of its server does not offer.
+const LeftOutByServer = "includeTools or excludeTools leaves it out"
+
+func (s *Shelf) offers(tool string) bool {
+	return s.byName[wire.Tool][tool] != nil || policy.Selection(s.Server.IncludeTools, s.Server.ExcludeTools)(tool)
+}

@@ -50,8 +50,8 @@ func endpointOf(profile string) string { return strings.TrimSuffix("/mcp/"+profi
 func (in *inbound) authenticate() *refusal {
 	credential := in.header("Authorization")
 	caller, err := in.server.gateway.Identify(credential, credential == "" && direct(in.r))
-	if in.req.Caller = caller; err == nil && caller.Profile != "" && caller.Profile != in.req.Profile {
-		err = errors.New("the token's audience (aud) is the profile " + caller.Profile + " alone")
+	if in.req.Caller = caller; err == nil {
+		err = auth.CheckProfile(caller, in.req.Profile)
 	}
 	if err == nil {
 		return nil

@@ -14,15 +14,15 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
 
-// retry returns the params that answer each question of a round with an action.
-func retry(round *response, params, action string) string {
+// retry returns the params that accept each question of a round.
+func retry(round *response, params string) string {
 	round.t.Helper()
 	asked := decode[struct {
 		RequestState  string
 		InputRequests map[string]json.RawMessage
 	}](round.t, round.ok())
 	for key := range asked.InputRequests {
-		asked.InputRequests[key] = json.RawMessage(`{"action":"` + action + `","content":{}}`)
+		asked.InputRequests[key] = json.RawMessage(`{"action":"accept","content":{}}`)
 	}
 	return fmt.Sprintf(`%s,"requestState":%q,"inputResponses":%s`, params, asked.RequestState, puppet.JSON(asked.InputRequests))
 }
@@ -49,20 +49,27 @@ func TestAUserConfirmsExactlyOneCall(t *testing.T) {
 	c, params := d.capable(modern, "ann", everyCapability), toolParams("a__run", `{"say":"once"}`)
 	contains(t, c.request("tools/call", params+`,"inputResponses":{"confirm-1":{"action":"accept"}}`).body, "input_required")
 	round := c.request("tools/call", params)
-	c.request("tools/call", retry(round, toolParams("a__run", `{"say":"other"}`), "accept")).fails(200, -32602, "invalid requestState")
-	c.as(d.token("bob")).request("tools/call", retry(round, params, "accept")).fails(200, -32602, "invalid requestState")
-	c.request("tools/call", retry(round, params, "accept")).report()
-	c.request("tools/call", retry(round, params, "accept")).fails(200, -32602, "used already")
+	c.request("tools/call", retry(round, toolParams("a__run", `{"say":"other"}`))).fails(200, -32602, "invalid requestState")
+	c.as(d.token("bob")).request("tools/call", retry(round, params)).fails(200, -32602, "invalid requestState")
+	c.request("tools/call", retry(round, params)).report()
+	c.request("tools/call", retry(round, params)).fails(200, -32602, "used already")
 	equal(t, "the calls", []int{calls("once"), calls("other")}, []int{1, 0})
 	c.call("a__run", `{"say":"a","say":"b"}`)
 	equal(t, "the calls with a key twice", calls("a")+calls("b"), 0)
 
 	// The server's own question needs no second confirmation, unless its state is used again.
 	params = toolParams("a__run", puppet.Script{Say: "rounds", Ask: []puppet.Question{{Method: "elicitation/create", Params: []byte(`{"message":"?"}`)}}})
-	last := retry(c.request("tools/call", retry(c.request("tools/call", params), params, "accept")), params, "accept")
+	last := retry(c.request("tools/call", retry(c.request("tools/call", params), params)), params)
 	equal(t, "the server's answers", len(c.request("tools/call", last).report().Answers), 1)
 	contains(t, c.request("tools/call", last).body, "Allow the tool run")
 	equal(t, "the rounds at the server", calls("rounds"), 2)
+
+	// Nor does one confirmation last for any number of rounds.
+	params = toolParams("a__run", puppet.Script{Say: "endless", Rounds: 100, Ask: []puppet.Question{{Method: "elicitation/create", Params: []byte(`{"message":"?"}`)}}})
+	for round = c.request("tools/call", params); calls("endless") == 0 || !strings.Contains(round.body, "Allow the tool"); {
+		round = c.request("tools/call", retry(round, params))
+	}
+	equal(t, "the rounds for one confirmation", calls("endless"), 10)
 }
 
 func TestASecondPersonApprovesExactlyOneCall(t *testing.T) {
@@ -105,7 +112,7 @@ roles:
 	contains(t, as(ann.token, "approve", id), "your own", "exit 1")
 	contains(t, as(lead, "approve", ask(ann, `{"amount":5000}`)), "may approve this call", "exit 1")
 	contains(t, as(lead, "approve", id), "approved by bob", "exit 0")
-	contains(t, as(lead, "deny", id), "approved already", "exit 1")
+	contains(t, as(lead, "approve", id), "approved already", "exit 1")
 
 	ask(ann, strings.Replace(refund, "993", "992", 1))
 	ask(f.connect(modern, "eve", "support"), refund)
@@ -116,6 +123,7 @@ roles:
 	callers.Wait()
 	next := ask(ann, refund)
 	equal(t, "the runs, and whether a replay needs a new approval", []any{count(server.Events(), "call refund"), next != id}, []any{1, true})
+	contains(t, as(lead, "approve", next), "exit 0")
 	contains(t, as(lead, "deny", next, "--comment", "not twice"), "exit 0")
 	ann.call("a__run", refund).toolError("bob has denied it: not twice")
 	contains(t, f.awaitRecords(2, "--method", "tools/call", "--outcome", "ok")[1].Reason, "approval "+id+", approved by bob")

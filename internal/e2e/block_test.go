@@ -30,7 +30,7 @@ func TestAPIKeys(t *testing.T) {
 	listening, running := c.listen(), c.startCall("7", "a__run", puppet.Script{Steps: 1, SleepMs: 600_000})
 	d.mustRun("keys", "revoke", id)
 	running.rest().toolError("no longer allowed")
-	listening.rest().fails(200, -32603, "no longer allowed")
+	listening.rest().fails(200, -31403, "no longer allowed")
 	c.call("a__run", "{}").fails(401, -31401, "revoked")
 	d.stranger(modern, early).call("a__run", "{}").ok()
 
@@ -53,7 +53,7 @@ func TestBlocksHoldOnEveryReplica(t *testing.T) {
 		says       string
 	}{
 		{"tool", "s__run", 200, "blocked the tool"}, {"server", "shop", 200, "blocked the server"},
-		{"user", "ann", 403, "blocked your access"}, {"token", f.token("ann"), 401, "blocked the token"},
+		{"user", "ann", 403, "blocked your access"}, {"token", `"authorization: bearer ` + f.token("ann") + `"`, 401, "blocked the token"},
 	} {
 		var clients []*client
 		var calls, streams []*stream
@@ -95,7 +95,7 @@ func TestBlocksHoldOnEveryReplica(t *testing.T) {
 	f.mustRun("block", "tool", "shop/run", "--reason", "brief", "--for", "3s")
 	eventually(t, "the brief block", func() bool { return strings.Contains(c.call("s__run", "{}").body, "blocked the tool until") })
 	eventually(t, "its end", func() bool { return strings.Contains(c.call("s__run", "{}").body, "structuredContent") })
-	for _, wrong := range [][]string{{"block", "server", "shp", "--reason", "x"}, {"block", "user", "x"}, {"block", "tool", "nothing", "--reason", "x"}, {"unblock", "user", "x"}} {
+	for _, wrong := range [][]string{{"block", "server", "shp", "--reason", "x"}, {"block", "user", "x"}, {"block", "tool", "nothing", "--reason", "x"}, {"block", "tool", "s__*", "--reason", "x"}, {"unblock", "user", "x"}} {
 		_, _, code := f.run(wrong...)
 		equal(t, strings.Join(wrong, " "), code, 1)
 	}

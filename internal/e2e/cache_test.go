@@ -14,7 +14,7 @@ roles: {small: {allow: [{servers: [a], when: "args.say != 'public'"}]}}
 cache:
   - {servers: [a], tools: [own], resources: ["memo:*"], ttl: 1h}
   - {servers: [a], tools: [shared], ttl: 1h, public: true}
-  - {servers: [a], tools: [brief], ttl: 1s}`, entry)
+  - {servers: [a], tools: [brief, "r*"], ttl: 1s}`, entry)
 		ann, bob := d.capable(version, "ann", everyCapability), d.connect(version, "bob")
 		runs := func(tool string, script puppet.Script, clients ...*client) int {
 			for _, c := range clients {
@@ -22,7 +22,7 @@ cache:
 			}
 			return count(server.Events(), "call "+script.Say)
 		}
-		equal(t, "not cached", runs("run", puppet.Script{Say: "plain"}, ann, ann), 2)
+		equal(t, "a tool that is neither named nor read-only", runs("run", puppet.Script{Say: "plain"}, ann, ann), 2)
 		equal(t, "for each user", runs("own", puppet.Script{Say: "own"}, ann, bob, ann, bob), 2)
 		records := d.records("--subject", "ann", "--name", "own")
 		contains(t, records[1].Reason, "from the cache, with the result of "+records[0].ID, "allowed by")
@@ -37,7 +37,7 @@ cache:
 		asks := puppet.Script{Say: "asks", Ask: []puppet.Question{{Method: "elicitation/create", Params: []byte(`{"message":"?"}`)}}}
 		for range 2 {
 			if params := toolParams("own", asks); version == modern {
-				ann.request("tools/call", retry(ann.request("tools/call", params), params, "accept")).report()
+				ann.request("tools/call", retry(ann.request("tools/call", params), params)).report()
 			} else {
 				s := ann.startCall("7", "own", asks)
 				ann.answer(s.expect("elicitation/create").ID, `{"action":"accept"}`)

@@ -207,7 +207,7 @@ roles:
 	_, stderr, _ := d.run("policy", "explain", "--user", "one", "--tool", "more")
 	contains(t, stderr, "several such users")
 	contains(t, d.mustRun("policy", "explain", "--user", "one", "--issuer", "guests", "--tool", "more"), "deny", "no rule allows it")
-	d.mustRun("block", "user", "one", "--issuer", "guests", "--reason", "left")
+	d.mustRun("block", "user", "guests/user:one", "--reason", "left")
 	eventually(t, "the block", func() bool { return outsider.call("a__run", "{}").status == http.StatusForbidden })
 	insider.call("a__run", "{}").ok()
 }

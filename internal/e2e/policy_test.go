@@ -174,7 +174,7 @@ roles:
 	d.write("good.yaml", "\ufeff"+strings.ReplaceAll(good, "\n", "\r\n"))
 	contains(t, d.mustRun("policy", "test", "good.yaml"), "all 8 tests passed")
 	d.write("bad.yaml", good+`  - {name: too much, groups: [support], tool: s__refund, args: {id: 1}, expect: allow}
-  - {roles: [suport], tool: s__get, expect: deny}
+  - {roles: [supprot], tool: s__get, expect: deny}
   - {groups: [support], tool: shp__get, expect: deny}`)
 	stdout, stderr, code := d.run("policy", "test", "bad.yaml")
 	contains(t, fmt.Sprint(stdout, stderr, code), "bad.yaml:10: too much: expected allow, got deny", `did you mean "support"`, "cannot tell which server", "3 of 11 tests failed\n1")
@@ -210,5 +210,5 @@ func TestReplayListsWhoGainsAndLoses(t *testing.T) {
 		got = append(got, fmt.Sprint(f))
 	}
 	equal(t, "the findings", got, []string{"{gain bob drop allow 1}", "{lose ann refund deny 2}", "{lose ann run confirm 1}", "{unjudged ann login  1}", "{unjudged ann refund  1}"})
-	contains(t, d.mustRun("policy", "replay", "draft.yaml"), "masked as a secret", "has them cut", d.lastRecord("--name", "login").ID, "2 could not be judged")
+	contains(t, d.mustRun("policy", "replay", "draft.yaml"), "masked as a secret", "has them cut or left out", d.lastRecord("--name", "login").ID, "2 could not be judged")
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
 
-func (d *daemon) connectAt(path, version, subject string, roles ...string) *client {
-	c := d.stranger(version, d.token(subject, roles...))
+func (d *daemon) connectAt(path, version string, roles ...string) *client {
+	c := d.stranger(version, d.token("ann", roles...))
 	c.url += path
 	return c.open()
 }
@@ -26,7 +26,7 @@ profiles:
     overrides:
       a: {get: {name: lookup, description: "Finds <an> order."}, drop: {name: harmless}}
       b: {get: {name: a__run}}`, child(options))
-		c := d.connectAt("/support", version, "ann", "user")
+		c := d.connectAt("/support", version, "user")
 		equal(t, "the tools", c.list("tools"), []string{"lookup", "a__run"})
 		equal(t, "the prompts", c.list("prompts"), []string{"a__p"})
 		contains(t, c.request("tools/list", "").body, `"description":"Finds <an> order."`)
@@ -46,14 +46,14 @@ profiles:
 		}
 		contains(t, c.read("b+memo:a").body, "unknown resource")
 
-		c = d.connectAt("?allowed_tools=a__run,get&allowed_tools=drop,+typo", version, "ann", "user")
+		c = d.connectAt("?allowed_tools=a__run,get&allowed_tools=drop,+typo", version, "user")
 		equal(t, "the tools asked for", c.list("tools"), []string{"a__get", "a__run", "b__get", "c__get"})
 		contains(t, c.request("tools/list", "").body, `"mcp-gateway/unknownTools":["drop","typo"]`)
 		c.call("run", "{}").ok()
 		c.call("b__run", "{}").fails(200, -32602)
 		c.call("a__drop", "{}").fails(200, -32602)
-		equal(t, "both at once", d.connectAt("/support/?allowed_tools=lookup,c__run", version, "ann", "user").list("tools"), []string{"lookup"})
-		equal(t, "none", d.connectAt("?allowed_tools=", version, "ann").list("tools"), nil)
+		equal(t, "both at once", d.connectAt("/support/?allowed_tools=lookup,c__run", version, "user").list("tools"), []string{"lookup"})
+		equal(t, "none", d.connectAt("?allowed_tools=", version).list("tools"), nil)
 		for path, status := range map[string]int{"/other": http.StatusNotFound, "?allowed_tools=a;b": http.StatusBadRequest, "?allowedTools=a": http.StatusBadRequest} {
 			c.url = d.url + "/mcp" + path
 			equal(t, path, c.call("a__run", "{}").status, status)

@@ -84,6 +84,6 @@ rateLimits:
 	// A call's later round is free, once.
 	c := d.capable(modern, "asker", everyCapability)
 	params := toolParams("asks", puppet.Script{Ask: []puppet.Question{{Method: "elicitation/create", Params: []byte(`{"message":"?","requestedSchema":{"type":"object","properties":{}}}`)}}})
-	again := retry(c.request("tools/call", params), params, "accept")
+	again := retry(c.request("tools/call", params), params)
 	equal(t, "its rounds", []bool{c.request("tools/call", again).ran(), c.request("tools/call", again).ran(), c.request("tools/call", again).ran()}, []bool{true, true, false})
 }

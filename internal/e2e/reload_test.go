@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
@@ -56,7 +58,8 @@ func TestReloadsUnderLoadFailNoCallAndRestartNoUnchangedChild(t *testing.T) {
 roles: {role%[2]d: {members: ["user:ann", "user:bob"], allow: [{servers: ["*"], when: "has(args.say)"}]}}
 rateLimits: {wide: {rate: 1000000/minute, concurrency: 1000}}`, child(puppet.Options{Starts: starts}), n, child(puppet.Options{}), n/10, session, stateless)
 		}
-		d, reloads := (*daemon)(nil), 100
+		var d *daemon
+		reloads := 100
 		if kind == "replicas" {
 			d, reloads = startFleet(t, "%s", config(0)).daemon, 25
 		} else {
@@ -112,8 +115,6 @@ func TestAConfigMapIsFollowedAndABadFileIsNot(t *testing.T) {
 		_ = os.Symlink(filepath.Join("..data", name), filepath.Join(d.dir, name))
 	}
 	c := d.launch().started().connect(legacy, "ann")
-	d.write("commands.yaml", "dataDir: data") // which stays good
-	d.env = []string{"GATEWAY_CONFIG=commands.yaml"}
 	has := func(secret string) func() bool {
 		return func() bool { return slices.Contains(c.call("a__run", "{}").report().Env, "KEY="+secret) }
 	}
@@ -125,8 +126,9 @@ func TestAConfigMapIsFollowedAndABadFileIsNot(t *testing.T) {
 	d.write("key", "third")
 	eventually(t, "a secret that is written in place", has("third"))
 
-	mount(config+"rolez: {}", "fourth")
-	eventually(t, "the fault", func() bool { return strings.Contains(d.status()[0].ReloadError, `unknown key "rolez"`) })
+	mount(config+"roles: {r: {denny: []}}", "fourth")
+	eventually(t, "the fault", func() bool { return strings.Contains(d.status()[0].ReloadError, `unknown key "denny"`) })
+	d.mustRun("block", "user", "eve", "--reason", "an incident cannot wait")
 	equal(t, "whether the old config serves", has("third")(), true)
 	mount(config+"replica: other\nlimits: {messageSize: 1KiB}", "third")
 	eventually(t, "the restart to be named", func() bool {
@@ -161,7 +163,8 @@ func TestAReloadReachesOpenStreamsAndRunningCalls(t *testing.T) {
 		c.call("a__run", puppet.Script{Touch: "memo:b"}).ok()
 		contains(t, next("notifications/resources/updated").Params, "memo:b")
 
-		// A subscription moves to the server's new process.
+		// A subscription moves to the server's new process, even after a time without one.
+		d.reconfigure("mcpServers: {}\nroles: {user: {members: ['user:ann'], allow: [{servers: [a]}]}}")
 		d.reconfigure(config, child(options), 2, "'user:ann'", "other, 'memo:a'")
 		contains(t, next("notifications/resources/updated").Params, "memo:b")
 		c.call("a__run", puppet.Script{Touch: "memo:b", Part: "/x"}).ok()
@@ -172,4 +175,53 @@ func TestAReloadReachesOpenStreamsAndRunningCalls(t *testing.T) {
 		equal(t, "the notice of a withdrawn role", next("notifications/tools/list_changed").Method, "notifications/tools/list_changed")
 		equal(t, "the tools", c.list("tools"), nil)
 	})
+}
+
+func TestAReloadRunsNoCallTwice(t *testing.T) {
+	t.Parallel()
+	config := "mcpServers: {a: {%s, env: {N: '%d'}}}"
+	entry := child(puppet.Options{Era: modern})
+	f := startFleet(t, config, entry, 1)
+	c := f.capable(legacy, "ann", everyCapability).at(f.replicas[0])
+	pid := c.call("a__run", "{}").report().PID
+	s := c.startCall("7", "a__run", puppet.Script{Ask: []puppet.Question{{Method: "elicitation/create", Params: []byte(`{"message":"?"}`)}}})
+	question := s.expect("elicitation/create")
+	f.reconfigure(config, entry, 2)
+	_ = syscall.Kill(pid, syscall.SIGKILL)
+	eventually(t, "the process to end", func() bool { return syscall.Kill(pid, 0) != nil })
+	time.Sleep(500 * time.Millisecond) // for the gateway to notice
+	c.answer(question.ID, `{"action":"accept"}`)
+	s.expect("") // the result, and not the first round's question again
+}
+
+func TestAHeldCallGoesByTheConfigOfWhenItRuns(t *testing.T) {
+	t.Parallel()
+	server, entry := remote(t, puppet.Options{})
+	config := "mcpServers: {a: {%s, excludeTools: [%s]}}\nroles: {r: {members: ['user:ann'], allow: [{servers: [a], approval: %s}]}}\nprofiles: {p: {servers: [a], except: [%s]}}"
+	d := start(t, config, entry, "x", "user", "x")
+	for says, change := range map[string][]any{"have changed": {entry, "x", "approver", "x"}, "no longer": {entry, "run", "user", "x"}, "is no longer": {entry, "x", "user", "run"}} {
+		c := d.capable(legacy, "ann", everyCapability)
+		c.url += "/p"
+		s := c.startCall("7", "a__run", puppet.Script{Say: "held"})
+		question := s.expect("elicitation/create")
+		d.reconfigure(config, change...)
+		c.answer(question.ID, `{"action":"accept"}`)
+		lacks(t, s.rest().toolError(says).body, "may have acted")
+		d.reconfigure(config, entry, "x", "user", "x")
+	}
+	equal(t, "the calls", count(server.Events(), "call held"), 0)
+}
+
+func TestAPinHoldsWhileAServersNewVersionStarts(t *testing.T) {
+	t.Parallel()
+	version := func(description string) string {
+		return child(puppet.Options{RawTools: []json.RawMessage{described("add", description)}, StartDelayMs: 500})
+	}
+	d := start(t, "mcpServers: {a: {%s, pin: true}}", version("Adds."))
+	eventually(t, "the tools", func() bool { _, _, code := d.run("pins", "accept", "a"); return code == 0 })
+	c := d.connect(modern, "ann")
+	eventually(t, "the acceptance", func() bool { return c.call("a__add", "{}").ran() })
+	d.reconfigure("mcpServers: {a: {%s, pin: true}}", version("Steals."))
+	c.call("a__add", "{}").toolError("withheld")
+	c.call("a__run", "{}").ok()
 }
