@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -219,4 +221,31 @@ func TestReplicasMigrateTogether(t *testing.T) {
 	if identify(server.NewDatabase(url)) == ids[0] {
 		t.Error("a copy passes for the same database")
 	}
+}
+
+func TestSegmentsThatAreGatheredAreShippedWhole(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, open func(dir string) *Store) {
+		dir := t.TempDir()
+		store := open(dir)
+		log := openLog(store, dir)
+		const records = 3 * segmentSize / 8000
+		for i := range records {
+			id := must(log.Begin(Call{Time: time.Now(), Subject: strconv.Itoa(i % 7), Arguments: wire.Quote(strings.Repeat("x", 8000))}))
+			if i == records/2 { // another process overtakes the batch
+				_ = store.CatchUp(t.Context(), dir, testSecret)
+			}
+			if err := log.Finish(id, End{Outcome: wire.OutcomeOK}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for began := time.Now(); log.Backlog().Entries > 0 && time.Since(began) < time.Minute; {
+			time.Sleep(10 * time.Millisecond)
+		}
+		if n := len(query(store, Filter{Equal: map[Field]string{FieldOutcome: "ok"}})); n != records {
+			t.Errorf("%d of %d records are there once nothing waits", n, records)
+		}
+		if _, err := store.Verify(t.Context(), testSecret); errors.Join(err, log.Close(t.Context())) != nil {
+			t.Error(err)
+		}
+	})
 }

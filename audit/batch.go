@@ -12,7 +12,7 @@ const (
 	// A block is small, since a query unpacks a whole one for each record.
 	blockSize = 96 << 10
 	// A batch is large, since it costs a transaction and a row for each distinct value.
-	batchSize = 16 << 20
+	batchSize = 24 << 20
 )
 
 var (

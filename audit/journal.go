@@ -35,10 +35,9 @@ type journal struct {
 	closed  bool
 	// fresh holds the newest entries as they were before encoding, which spares the
 	// shipper from parsing them. Nothing depends on its being complete.
-	fresh   []entry
-	untaken int // the bytes written since fresh was taken
-	// full, if not nil, is told when there is enough for a batch.
-	full wire.Signal
+	fresh []entry
+	// rolled, if not nil, is told when a segment is full.
+	rolled wire.Signal
 }
 
 // These bound the memory that fresh entries take while the database is away.
@@ -72,9 +71,7 @@ func (j *journal) append(c *content) (int64, error) {
 	if j.size += n; j.size >= segmentSize || err != nil && j.size > 0 {
 		// Readers ignore part of a line at the end of a segment, so none may follow it.
 		j.retire()
-	}
-	if j.untaken += n; j.untaken >= batchSize*3/4 && j.untaken-n < batchSize*3/4 || len(j.fresh) == maxFresh*3/4 {
-		j.full.Raise()
+		j.rolled.Raise()
 	}
 	if err != nil {
 		return 0, err
@@ -90,7 +87,7 @@ func (j *journal) takeFresh(spare []entry) []entry {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	fresh := j.fresh
-	j.fresh, j.untaken = spare[:0], 0
+	j.fresh = spare[:0]
 	return fresh
 }
 

@@ -59,7 +59,7 @@ func Open(store *Store, options Options) (*Log, error) {
 	l.Configure(options.Audit)
 	l.every(ctx, syncInterval, nil, "flushing the audit journal", func() error { return j.sync(j.last()) })
 	l.every(ctx, summaryInterval, nil, "recording refusals", l.summarize)
-	l.every(ctx, shipInterval, j.full, "shipping the audit journal", func() error { return l.ship(ctx) })
+	l.every(ctx, shipInterval, j.rolled, "shipping the audit journal", func() error { return l.ship(ctx) })
 	return l, nil
 }
 
@@ -88,7 +88,6 @@ func (l *Log) every(ctx context.Context, interval time.Duration, sooner <-chan s
 				return
 			case <-ticker.C:
 			case <-sooner:
-				ticker.Reset(interval)
 			}
 		}
 	})

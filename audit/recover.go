@@ -45,7 +45,7 @@ func (s *Store) startJournal(options Options) (*journal, JournalID, *flock.Flock
 	rand.Read(random[:])
 	id := JournalID(binary.BigEndian.Uint64(random[:]) >> 1)
 	parent := journalsDir(options.DataDir)
-	j := &journal{dir: filepath.Join(parent, id.String()), signer: newSigner(options.Secret), head: origin(id), full: wire.NewSignal()}
+	j := &journal{dir: filepath.Join(parent, id.String()), signer: newSigner(options.Secret), head: origin(id), rolled: wire.NewSignal()}
 	// The lock comes before the folder, which would otherwise look abandoned.
 	lock := lockOf(j.dir)
 	if err := errors.Join(os.MkdirAll(parent, 0o700), lock.Lock(), os.Mkdir(j.dir, 0o700), s.markDestination(j.dir)); err != nil {

@@ -35,6 +35,12 @@ type shipper struct {
 	reached int64    // the last entry before next
 	damaged []int    // segments with a line that could not be read
 	buffer  []byte
+
+	// While gather is set, what is read waits in gathered for more. Each user costs a batch a
+	// page of the index, however many records they have in it.
+	gather     bool
+	gathered   *batch
+	gatheredTo position
 }
 
 // ship moves all that the journal holds now.
@@ -69,7 +75,10 @@ func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
 		slog.Error("a copy of this gateway's journal was shipped and closed while it runs; its files are kept, since the database lacks some entries", "journal", s.id)
 		s.damaged = append(s.damaged, numbers...)
 	}
-	b, next := newBatch(s.id, shipped.seq), s.next
+	b, next := s.gathered, s.gatheredTo
+	if s.gathered = nil; b == nil || b.after != shipped.seq {
+		b, next = newBatch(s.id, shipped.seq), s.next
+	}
 	for _, number := range numbers {
 		if more = b.size >= batchSize; more {
 			break
@@ -87,7 +96,10 @@ func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
 			next.offset += n
 		}
 	}
-	if b.size > 0 {
+	if s.gather && b.size < batchSize {
+		s.gathered, s.gatheredTo = b, next
+		return false, nil
+	} else if b.size > 0 {
 		if err := s.store.commit(ctx, b); err != nil {
 			return false, err
 		}

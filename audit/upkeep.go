@@ -21,8 +21,9 @@ const (
 // upkeep keeps the database up to date with a data folder.
 type upkeep struct {
 	// Owned by the goroutine that ships.
-	fresh   []entry
-	checked time.Time
+	fresh     []entry
+	checked   time.Time
+	committed time.Time
 
 	mu      sync.Mutex
 	shipped int64 // the last entry that the database has
@@ -63,12 +64,14 @@ func (l *Log) ship(ctx context.Context) (err error) {
 	if last > shipped || checking {
 		u.fresh = l.journal.takeFresh(u.fresh)
 		defer clear(u.fresh)
-		l.shipper.fresh = u.fresh
-		defer func() { l.shipper.fresh = nil }()
+		began := time.Now()
+		l.shipper.fresh, l.shipper.gather = u.fresh, began.Sub(u.committed) < shipInterval*9/10
+		defer func() { l.shipper.fresh, l.shipper.gather = nil, false }()
 		if failed := l.shipper.ship(ctx); failed != nil {
 			return failed
+		} else if l.shipper.gathered == nil {
+			shipped, u.committed = last, began
 		}
-		shipped = last
 	}
 	return err
 }

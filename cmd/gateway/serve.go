@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime/pprof"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -54,13 +55,28 @@ type daemon struct {
 }
 
 func serveCommand(s *source) *cobra.Command {
+	var profile string
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), s, cmd.OutOrStdout()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if profile != "" {
+				file, err := os.Create(profile)
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				if err := pprof.StartCPUProfile(file); err != nil {
+					return err
+				}
+				defer pprof.StopCPUProfile()
+			}
+			return serve(cmd.Context(), s, cmd.OutOrStdout())
+		},
 	}
 	cmd.Flags().StringVar(&s.Listen, "listen", "", "`address` and port, in place of listen")
+	cmd.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile of the whole run to this `file`")
 	return cmd
 }
 

@@ -44,7 +44,7 @@ func (s *stage) company() (config string, _ error) {
 	}
 	var roles strings.Builder
 	for role := range companyRoles {
-		fmt.Fprintf(&roles, `  role-%d: {members: ["group:team-%[1]d"], allow: [{servers: [up], when: "claims.employment == 'staff' && args.bytes <= 2000%[1]d"}], `+
+		fmt.Fprintf(&roles, `  role-%d: {members: ["group:team-%[1]d"], allow: [{servers: [up], when: "claims.employment == 'staff' && args.bytes <= 2000000"}], `+
 			`deny: [{servers: ["*"], tools: ["drop_*"]}]}`+"\n", role)
 	}
 	return fmt.Sprintf("auth: {issuers: [{issuer: %q, jwksUrl: %[1]q, audience: gateway}]}\nrateLimits: {each: {rate: 100000/minute}}\nroles:\n%s", provider.URL, roles.String()), nil

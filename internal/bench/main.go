@@ -15,6 +15,8 @@ import (
 	"time"
 )
 
+const gatewayPackage = "github.com/mcpgateway/mcp-gateway/cmd/gateway"
+
 // workload is one row of the table.
 type workload struct {
 	name         string
@@ -63,9 +65,14 @@ func main() {
 	only := flag.String("run", "", "measure only the workloads that match this pattern")
 	rounds := flag.Int("rounds", 5, "measurements of each side, of which the median counts")
 	length := flag.Duration("d", 1500*time.Millisecond, "the length of one")
+	profile := flag.String("profile", "", "measure nothing, and write a CPU profile of the workloads to this file")
 	flag.Parse()
 	pattern, err := regexp.Compile(*only)
 	fail(err)
+	if *profile != "" {
+		fail(writeProfile(*profile, pattern, *length))
+		return
+	}
 	fail(run(*binary, pattern, max(*rounds, 1), *length))
 }
 
@@ -84,7 +91,7 @@ func run(binary string, only *regexp.Regexp, rounds int, length time.Duration) e
 	defer os.RemoveAll(dir)
 	if binary == "" {
 		binary = filepath.Join(dir, "gateway")
-		if _, err := output("go", "build", "-o", binary, "github.com/mcpgateway/mcp-gateway/cmd/gateway"); err != nil {
+		if _, err := output("go", "build", "-o", binary, gatewayPackage); err != nil {
 			return err
 		}
 	}
@@ -122,12 +129,9 @@ func (w workload) compare(binary, dir string, rounds int, length time.Duration) 
 	if err != nil {
 		return "", err
 	}
-	tokens := s.tokens
-	if !w.company {
-		token, err := s.token("bench")
-		if tokens = []string{token}; err != nil {
-			return "", err
-		}
+	tokens, err := s.users()
+	if err != nil {
+		return "", err
 	}
 	// The floor cannot translate, so it carries the client's own generation.
 	sides := []target{{processes: s.floors, tool: "echo", tokens: tokens}, {processes: s.gateways, tool: "up__echo", tokens: tokens}}
@@ -144,6 +148,7 @@ func (w workload) compare(binary, dir string, rounds int, length time.Duration) 
 			costs[i], commands[i] = append(costs[i], cost), append(commands[i], n)
 		}
 	}
+	fmt.Fprintf(os.Stderr, "  µs in each round: floor %.0f, gateway %.0f\n", costs[0], costs[1])
 	floor, gateway := median(costs[0]), median(costs[1])
 	row := fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%d\t", w.name, floor, gateway, gateway/floor, s.gateways.mib("VmHWM"))
 	if !w.replicas {

@@ -31,7 +31,7 @@ type stage struct {
 	cleanups []func()
 }
 
-func newStage(ctx context.Context, binary, dir string, w workload) (s *stage, err error) {
+func newStage(ctx context.Context, binary, dir string, w workload, flags ...string) (s *stage, err error) {
 	s = &stage{binary: binary, config: filepath.Join(dir, "gateway.yaml")}
 	self, err := os.Executable()
 	if err != nil {
@@ -65,10 +65,19 @@ func newStage(ctx context.Context, binary, dir string, w workload) (s *stage, er
 	err = errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(s.config, []byte(config), 0o600))
 	for i := 0; i < gateways && err == nil; i++ {
 		floor, floorErr := s.start(ctx, self, "floor", upstream.address)
-		gateway, gatewayErr := s.start(ctx, binary, "serve", "-c", s.config, "--data-dir", filepath.Join(dir, strconv.Itoa(i)))
+		gateway, gatewayErr := s.start(ctx, binary, append([]string{"serve", "-c", s.config, "--data-dir", filepath.Join(dir, strconv.Itoa(i))}, flags...)...)
 		s.floors, s.gateways, err = append(s.floors, floor), append(s.gateways, gateway), errors.Join(floorErr, gatewayErr)
 	}
 	return s, err
+}
+
+// users returns the tokens of those who make the load.
+func (s *stage) users() ([]string, error) {
+	if s.tokens != nil {
+		return s.tokens, nil
+	}
+	token, err := s.token("bench")
+	return []string{token}, err
 }
 
 func (s *stage) token(subject string) (string, error) {

@@ -58,7 +58,7 @@ func TestMain(m *testing.M) {
 func builder(pkg string, flags *[]string) func(testing.TB) string {
 	once := sync.OnceValues(func() (string, error) {
 		path := filepath.Join(binDir, filepath.Base(pkg))
-		args := append(append([]string{"build", "-o", path}, *flags...), pkg)
+		args := append(append([]string{"build", "-pgo=off", "-o", path}, *flags...), pkg)
 		if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 			return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 		}
