@@ -104,7 +104,7 @@ func (o *overlays) forget(s *Server) {
 
 // Handle gives a request to the server with this key, as a [wire.Handler] takes it. A resources/subscribe request is
 // acknowledged through peer, and then lasts until ctx ends, with whichever server has the key.
-func (p *Pool) Handle(ctx context.Context, key string, req *wire.Request, peer wire.Peer) (wire.Result, error) {
+func (p *Pool) Handle(ctx context.Context, key string, req *wire.Request, peer wire.Peer) (result wire.Result, err error) {
 	if req.Method == wire.Subscribe {
 		peer = &lastingWatch{Peer: peer, uri: req.Params.Text("uri")}
 	}
@@ -112,7 +112,6 @@ func (p *Pool) Handle(ctx context.Context, key string, req *wire.Request, peer w
 	w, _ := peer.(*lastingWatch)
 	for try := 0; ; try++ {
 		s, began := p.Server(key), time.Now()
-		result, err := wire.Result{}, error(nil)
 		if s != nil {
 			result, err = s.handle(ctx, req, peer)
 		} else {

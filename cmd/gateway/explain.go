@@ -112,11 +112,12 @@ func (d *desk) caller(ctx context.Context, who auth.Identity, issuer string, e *
 	if err == nil && users == nil && wire.Sleep(ctx, registry.SavedWithin) { // a gateway may have seen them a moment ago
 		users, err = d.usersNamed(ctx, who.Subject, issuer)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if users == nil {
+	case users == nil:
 		return nil, fmt.Errorf("no user %+q has been seen: suppose one with --role or --group", who.Subject)
-	} else if len(users) > 1 {
+	case len(users) > 1:
 		return nil, fmt.Errorf("there are several such users, as %s and %s: name one by their subject, and with --issuer",
 			wire.Visible(describeUser(users[0].Issuer, users[0].Subject, users[0].Email)), wire.Visible(describeUser(users[1].Issuer, users[1].Subject, users[1].Email)))
 	}

@@ -100,7 +100,7 @@ func TestPayloadsAndSecrets(t *testing.T) {
 		equal(t, "whether it has the result", bytes.Contains(got.Result, []byte("shown")), payloads == "full")
 
 		c.call("a__run", puppet.Script{Say: strings.Repeat("long ", 1e5), Bytes: 1}).ok()
-		if got = d.lastRecord(); got.ArgumentsCut != (payloads != "none") || len(got.Arguments) > 17<<10 {
+		if got = d.lastRecord(); !got.ArgumentsCut || len(got.Arguments) > 17<<10 {
 			t.Errorf("the record has %d bytes of arguments", len(got.Arguments))
 		}
 		c.read("a+https://me:hunter2@example.com/?token=hunter2").ok()
