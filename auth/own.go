@@ -3,6 +3,7 @@ package auth
 import (
 	"crypto/rand"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -75,6 +76,8 @@ func describeOwn(c *config.Config, claims wire.Object) (*wire.Caller, error) {
 	switch err := json.Unmarshal(claims.Value(), &own); {
 	case err != nil || own.Version != tokenVersion || own.Subject == "":
 		return nil, errors.New("the token has no subject, or is of a version that this gateway does not know")
+	case !slices.Contains(own.Audience, config.OwnIssuer):
+		return nil, errors.New("the token's audience (aud) is not this gateway's")
 	case !c.Auth.LocalTokens && !registry.IsKeyID(own.ID):
 		return nil, errOwnTokensOff
 	}
