@@ -24,10 +24,10 @@ func (r *relay) Notify(n wire.Notification) {
 			return
 		}
 	case wire.Updated:
-		// It may name a part of what was subscribed to, and that part may be hidden.
 		if len(x.g.now().Cache) > 0 {
 			x.g.results.outdate(x.route.Server.Key)
 		}
+		// It may name a part of what was subscribed to, and that part may be hidden.
 		switch uri := n.Params.Text("uri"); {
 		case !x.decide(uri).Allowed:
 			return

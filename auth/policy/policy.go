@@ -182,15 +182,10 @@ func (p *Policy) Decide(q *Query) Decision {
 		return Decision{Reason: NoRule + ": the condition of " + missed.place + " failed: " + fault.Error()}
 	case missed != nil:
 		return Decision{Reason: NoRule + ": the condition of " + missed.place + " is false"}
+	case q.Caller.Remark != "":
+		return Decision{Reason: NoRule + ", and " + q.Caller.Remark}
 	}
-	return Decision{Reason: cmp.Or(withRemark(q.Caller), NoRule)}
-}
-
-func withRemark(c *wire.Caller) string {
-	if c.Remark == "" {
-		return ""
-	}
-	return NoRule + ", and " + c.Remark
+	return Decision{Reason: NoRule}
 }
 
 // Trace says, for people, what each rule of the caller's that is about the target makes of a query.

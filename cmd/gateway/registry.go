@@ -103,35 +103,28 @@ func operator() string {
 	return name
 }
 
-// begin records the intent of a change, which must not be made if that fails. finish records how it went, and returns that.
-func (d *desk) begin(call audit.Call, details any) (finish func(error) error, err error) {
+// record makes a change between its two audit entries. It is not made if the first cannot be written.
+func (d *desk) record(call audit.Call, details any, change func() error) (err error) {
 	if d.log == nil {
 		host, _ := os.Hostname()
 		if d.log, err = audit.Open(audit.NewStore(d.db), audit.Options{Audit: d.config.Audit, DataDir: d.config.DataDir, Secret: d.secret, Replica: host}); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	call.Time, call.Issuer, call.Subject, call.Own = time.Now(), config.CommandLine, operator(), true
 	if call.Arguments, err = json.Marshal(details, audit.JSONOptions); err != nil {
-		return nil, err
+		return err
 	}
 	id, err := d.log.Begin(call)
-	return func(failure error) error {
-		end := audit.End{Outcome: wire.OutcomeOK, DurationMs: audit.Milliseconds(time.Since(call.Time))}
-		if failure != nil {
-			end.Outcome, end.Reason = wire.OutcomeError, failure.Error()
-		}
-		return errors.Join(failure, d.log.Finish(id, end))
-	}, err
-}
-
-// record makes a change between its two audit entries.
-func (d *desk) record(call audit.Call, details any, change func() error) error {
-	finish, err := d.begin(call, details)
 	if err != nil {
 		return err
 	}
-	return finish(change())
+	failure := change()
+	end := audit.End{Outcome: wire.OutcomeOK, DurationMs: audit.Milliseconds(time.Since(call.Time))}
+	if failure != nil {
+		end.Outcome, end.Reason = wire.OutcomeError, failure.Error()
+	}
+	return errors.Join(failure, d.log.Finish(id, end))
 }
 
 // group returns a command that only has others.
