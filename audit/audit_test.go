@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -248,4 +249,31 @@ func TestSegmentsThatAreGatheredAreShippedWhole(t *testing.T) {
 			t.Error(err)
 		}
 	})
+}
+
+func TestEntriesThatShareAWriteKeepTheirOwnNumbers(t *testing.T) {
+	dir := t.TempDir()
+	store := openStore(t, "", dir)
+	log := openLog(store, dir)
+	var group sync.WaitGroup
+	ids := make([]ID, 2000)
+	for i := range ids {
+		group.Go(func() {
+			ids[i] = must(log.Begin(Call{Time: epoch, Name: strconv.Itoa(i)}))
+			runtime.Gosched()
+			check(log.Finish(ids[i], End{Outcome: wire.OutcomeOK, Reason: strconv.Itoa(i)}))
+		})
+	}
+	group.Wait()
+	check(log.Close(t.Context()))
+	must(store.Verify(t.Context(), testSecret))
+	records := query(store, Filter{})
+	for _, r := range records {
+		if r.Reason != r.Name || ids[must(strconv.Atoi(r.Name))].String() != r.ID {
+			t.Fatalf("the record %s of call %s has the outcome of call %s", r.ID, r.Name, r.Reason)
+		}
+	}
+	if len(records) != len(ids) {
+		t.Errorf("there are %d records of %d calls", len(records), len(ids))
+	}
 }

@@ -131,11 +131,11 @@ func (s *signer) sign(previous head, signed []byte) head {
 	return next
 }
 
-// line writes into buffer the entry that follows previous. object is its content.
-func (s *signer) line(buffer []byte, previous head, object []byte) ([]byte, head) {
-	b := strconv.AppendInt(append(buffer[:0], linePrefix...), previous.seq+1, 10)
+// appendLine appends the entry that follows previous. object is its content.
+func (s *signer) appendLine(lines []byte, previous head, object []byte) ([]byte, head) {
+	b := strconv.AppendInt(append(lines, linePrefix...), previous.seq+1, 10)
 	b = append(append(append(b, `,"key":"`...), s.keyID...), `",`...)
 	b = append(b, object[1:len(object)-1]...)
-	next := s.sign(previous, b)
+	next := s.sign(previous, b[len(lines):])
 	return append(append(append(b, macOpen...), next.mac[:]...), macClose...), next
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -27,7 +28,8 @@ type journal struct {
 	mu      sync.Mutex
 	signer  *signer
 	head    head
-	line    []byte
+	waiting []*draft
+	lines   []byte
 	segment int        // the number of the newest segment
 	file    *os.File   // that segment; nil if the next entry must start another
 	size    int        // of file
@@ -43,43 +45,84 @@ type journal struct {
 // These bound the memory that fresh entries take while the database is away.
 const maxFresh, largestFresh = 1 << 15, 2 << 10
 
-var encodeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+// draft is an entry that waits to be written.
+type draft struct {
+	content *content
+	object  []byte // the content as JSON
+	done    bool
+	head    head
+	end     int // of its line, among those of one write
+	err     error
+}
 
-// append writes one entry with one plain write, and returns its number. The entry
+var drafts = sync.Pool{New: func() any { return new(draft) }}
+
+// append writes one entry with a plain write, and returns its number. The entry
 // then survives the death of this process, and after sync the machine's.
-func (j *journal) append(c *content) (int64, error) {
-	object := encodeBuffers.Get().(*[]byte)
-	defer encodeBuffers.Put(object)
-	var err error
-	if *object, err = c.appendTo((*object)[:0]); err != nil {
+//
+// With company, it first lets the other goroutines that can run do so. The entries
+// that they bring meanwhile share the write, and none waits for longer than that.
+func (j *journal) append(c *content, company bool) (_ int64, err error) {
+	d := drafts.Get().(*draft)
+	defer func() {
+		*d = draft{object: d.object[:0]}
+		drafts.Put(d)
+	}()
+	if d.object, err = c.appendTo(d.object); err != nil {
 		return 0, err
 	}
-
+	d.content = c
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.waiting = append(j.waiting, d); company {
+		j.mu.Unlock()
+		runtime.Gosched()
+		j.mu.Lock()
+	}
+	if !d.done {
+		j.writeWaiting()
+	}
+	if d.err != nil {
+		return 0, d.err
+	}
+	return d.head.seq, nil
+}
+
+func (j *journal) writeWaiting() {
+	n, err := j.write(j.waiting)
+	for _, d := range j.waiting {
+		if d.done = true; err != nil && (n == 0 || d.end > n) {
+			d.err = err
+		} else if j.head = d.head; len(j.fresh) < maxFresh && len(d.object) < largestFresh {
+			j.fresh = append(j.fresh, entry{Link{Seq: d.head.seq}, *d.content})
+		}
+	}
+	clear(j.waiting)
+	j.waiting = j.waiting[:0]
+}
+
+// write signs drafts, and returns how much of their lines it has written.
+func (j *journal) write(all []*draft) (int, error) {
 	if j.closed {
 		return 0, errJournalClosed
-	}
-	if j.file == nil {
+	} else if j.file == nil {
 		if err := j.startSegment(); err != nil {
 			return 0, err
 		}
 	}
-	var next head
-	j.line, next = j.signer.line(j.line, j.head, *object)
-	n, err := j.file.Write(j.line)
+	last := j.head
+	j.lines = j.lines[:0]
+	for _, d := range all {
+		j.lines, last = j.signer.appendLine(j.lines, last, d.object)
+		d.head, d.end = last, len(j.lines)
+	}
+	n, err := j.file.Write(j.lines)
 	if j.size += n; j.size >= segmentSize || err != nil && j.size > 0 {
 		// Readers ignore part of a line at the end of a segment, so none may follow it.
 		j.retire()
 		j.rolled.Raise()
 	}
-	if err != nil {
-		return 0, err
-	}
-	if j.head = next; len(j.fresh) < maxFresh && n < largestFresh {
-		j.fresh = append(j.fresh, entry{Link{Seq: next.seq}, *c})
-	}
-	return next.seq, nil
+	return n, err
 }
 
 // takeFresh returns the fresh entries, and starts again in spare.

@@ -18,6 +18,8 @@ import (
 const (
 	syncInterval = 100 * time.Millisecond
 	shipInterval = time.Second
+	// crowd is how many calls must be open for entries to be likely to share a write.
+	crowd = 8
 )
 
 // Options configures a Log.
@@ -40,6 +42,7 @@ type Log struct {
 	upkeep   upkeep
 	flood    *flood
 	failing  atomic.Bool
+	open     atomic.Int64 // the calls that have begun and not finished
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -115,10 +118,17 @@ func (l *Log) Healthy() bool {
 }
 
 // Begin records the intent to run a call. The call must not run if it fails.
-func (l *Log) Begin(call Call) (ID, error) { return l.write(&content{Call: l.safeCall(call)}) }
+func (l *Log) Begin(call Call) (ID, error) {
+	id, err := l.write(&content{Call: l.safeCall(call)})
+	if id.Seq != 0 {
+		l.open.Add(1)
+	}
+	return id, err
+}
 
 // Finish records how a call that [Log.Begin] recorded has ended.
 func (l *Log) Finish(id ID, end End) error {
+	l.open.Add(-1)
 	_, err := l.write(&content{Of: id.Seq, End: l.safeEnd(end)})
 	return err
 }
@@ -129,7 +139,7 @@ func (l *Log) Record(call Call, end End) (ID, error) {
 }
 
 func (l *Log) write(c *content) (ID, error) {
-	seq, err := l.journal.append(c)
+	seq, err := l.journal.append(c, l.open.Load() >= crowd)
 	if err == nil && l.settings.Load().Sync == config.SyncAlways {
 		err = l.journal.sync(seq)
 	}

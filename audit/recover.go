@@ -53,7 +53,7 @@ func (s *Store) startJournal(options Options) (*journal, JournalID, *flock.Flock
 	}
 	latest := filepath.Join(parent, s.latestFile(j.signer.keyID))
 	previous, _ := os.ReadFile(latest) // there is none before the first
-	seq, err := j.append(&content{Start: &start{Time: time.Now().UTC(), Replica: options.Replica, After: string(previous)}})
+	seq, err := j.append(&content{Start: &start{Time: time.Now().UTC(), Replica: options.Replica, After: string(previous)}}, false)
 	if err == nil {
 		err = errors.Join(j.sync(seq), syncDir(parent), os.WriteFile(latest, []byte(id.String()), 0o600))
 	}
@@ -149,7 +149,7 @@ func (s *shipper) end(ctx context.Context, secret string, last stop) error {
 	last.Time, s.open = time.Now().UTC(), false
 	j := &journal{dir: s.dir, signer: newSigner(secret), head: shipped, segment: s.next.segment}
 	for _, c := range append(contents, &content{Stop: &last}) {
-		if _, err := j.append(c); err != nil {
+		if _, err := j.append(c, false); err != nil {
 			return errors.Join(err, j.close())
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -53,14 +54,12 @@ func (ks *keys) matching(id, algorithm string) (any, error) {
 }
 
 func (p *provider) fetch(ctx context.Context) (_ *keys, err error) {
-	client := &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: p.tls.Config(), DisableKeepAlives: true},
-		CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-			if len(earlier) > 5 || downgrades(earlier[len(earlier)-1].URL.String(), next.URL.String()) {
-				return errors.New("it redirects too often, or from https to http")
-			}
-			return nil
-		},
+	client := outbound.Client(p.tls.Config(), 0)
+	client.CheckRedirect = func(next *http.Request, earlier []*http.Request) error {
+		if len(earlier) > 5 || downgrades(earlier[len(earlier)-1].URL.String(), next.URL.String()) {
+			return errors.New("it redirects too often, or from https to http")
+		}
+		return nil
 	}
 	address := p.jwksURL
 	if address == "" {

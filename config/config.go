@@ -188,7 +188,6 @@ func Defaults() *Config {
 		MaxNameLength: 64,
 		// With the stopping of child processes it fits in the 30 s that Kubernetes allows by default.
 		Shutdown: Shutdown{Timeout: 20 * time.Second},
-		Auth:     Auth{LocalTokens: true},
 		// Many clients give up on a call after a minute.
 		Approvals: Approvals{Wait: 45 * time.Second, Expiry: time.Hour},
 		Audit:     Audit{Payloads: Arguments, PayloadSize: 16 << 10, Sync: SyncPeriodic},

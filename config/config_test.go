@@ -73,6 +73,7 @@ func TestFaultsNameTheirPlaceAndCause(t *testing.T) {
 		"roles: {r: {deny: [{servers: [a], tools: }]}}":                        "has no value",
 		"roles: {r: {allow: [{tools: [a]}]}}":                                  "must name at least one server",
 		"roles: {r: {allow: [{servers: [a], when: x}]}}":                       "roles.r.allow[0].when: at character 1: undeclared reference to 'x'",
+		"rateLimits: {r: {rate: 1/minute, when: ''}}":                          "is empty",
 		"roles: {r: {deny: [{servers: [a], when: ' '}]}}":                      "is empty",
 		"roles: {r: {deny: [{servers: [a], when: name}]}}":                     "true or false",
 		"roles: {r: {deny: [{servers: [a], when: annotations.readonlyHint}]}}": "no annotation readonlyHint",

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,7 +83,7 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, at place) {
 		text, err := d.expand(node.Value, at.key)
 		if err != nil {
 			d.problems.add(at, "%v", err)
-		} else if strings.HasSuffix(at.key, "].when") && strings.TrimSpace(text) == "" {
+		} else if conditionKey.MatchString(at.key) && strings.TrimSpace(text) == "" {
 			d.problems.add(at, "is empty: give a condition, or remove the key")
 		} else if want := setScalar(into, text); want != nil {
 			d.problems.add(at, "must be %v, not %+q", want, node.Value) // not text, which may be a secret
@@ -204,3 +205,6 @@ func mapping(entries []entry) *yaml.Node {
 	}
 	return node
 }
+
+// conditionKey matches where a condition stands, and not a header or a variable that is called so.
+var conditionKey = regexp.MustCompile(`^(roles|rateLimits|cache|profiles)\b.*\.when$`)

@@ -37,17 +37,20 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 		x.g.pool.Settle(ctx, x.req.Owner())
 		view, route = find(x.view())
 	}
-	if route.Allowed && route.Server.Pin && kind == wire.Tool { // a new config may have brought new definitions
+	unavailable := func(r catalog.Route) error {
+		x.call.Server, x.call.Name = r.Server.Key, r.Name
+		return wire.Failuref(wire.OutcomeError, "server %s is unavailable", r.Server.Key)
+	}
+	if route.Allowed && route.Server.Pin && kind == wire.Tool {
 		if !x.g.pool.Server(route.Server.Key).Listed(ctx) {
-			x.call.Server, x.call.Name = route.Server.Key, route.Name
-			return nil, wire.Failuref(wire.OutcomeError, "server %s is unavailable", route.Server.Key)
+			return nil, unavailable(route)
 		}
+		// Even without a wait: new definitions may have come since the view was taken.
 		view, route = find(x.view())
 	}
 	if route.Server == nil && route.Choices == nil {
 		if guess := view.Guess(kind, shown); guess.Allowed && x.g.pool.Server(guess.Server.Key).Status().State != upstream.Ready {
-			x.call.Server, x.call.Name = guess.Server.Key, guess.Name
-			return nil, wire.Failuref(wire.OutcomeError, "server %s is unavailable", guess.Server.Key)
+			return nil, unavailable(guess)
 		}
 	}
 	if route.Server != nil {

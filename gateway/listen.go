@@ -76,13 +76,14 @@ func (x *exchange) listen(ctx context.Context) (wire.Result, error) {
 		}
 		// Only what this caller sees counts, so it learns nothing of the rest.
 		now := x.digests(agreed)
-		for notice, digest := range now {
-			if digest != seen[notice] {
+		for _, kind := range wire.Kinds {
+			if notice := kind.Changed; now[notice] != seen[notice] {
+				seen[notice] = now[notice] // two kinds share one
 				x.peer.Notify(wire.Notification{Method: notice})
 			}
 		}
 		// A session's stream belongs to the roles that it began under. Its client opens the next.
-		if seen = now; !x.req.Client.Modern() && !slices.Equal(x.view().Caller.Roles, x.req.Caller.Roles) {
+		if !x.req.Client.Modern() && !slices.Equal(x.view().Caller.Roles, x.req.Caller.Roles) {
 			return wire.Result{}, nil
 		}
 	}

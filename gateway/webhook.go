@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -67,11 +68,7 @@ func post(ctx context.Context, hook config.Webhook, body []byte) error {
 	for name, value := range hook.Headers {
 		req.Header.Set(name, value)
 	}
-	client := http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: hook.TLS.Config(), DisableKeepAlives: true},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	resp, err := client.Do(req)
+	resp, err := outbound.Client(hook.TLS.Config(), 0).Do(req)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf("the webhook: %w", failure.Err)
 	}

@@ -28,17 +28,18 @@ func (s *Store) dismiss(owner wire.Owner) {
 // admit counts a new session. Clients rarely end theirs, so at a limit the user's
 // longest unused one makes room, unless they are all at work.
 func (s *Store) admit(owner wire.Owner) error {
+	limits := s.limits.Load()
 	mine, all, err := s.count(owner)
-	if err != nil || mine <= s.limits.Load().SessionsPerUser && all <= s.limits.Load().Sessions {
+	if err != nil || mine <= limits.SessionsPerUser && all <= limits.Sessions {
 		return err
 	}
 	switch made, err := s.makeRoom(owner.User(), mine); {
 	case made || err != nil:
 		return err
-	case mine > s.limits.Load().SessionsPerUser:
-		return wire.Limited("you have %d sessions in use, which is the limit (limits.sessionsPerUser): end one", s.limits.Load().SessionsPerUser)
+	case mine > limits.SessionsPerUser:
+		return wire.Limited("you have %d sessions in use, which is the limit (limits.sessionsPerUser): end one", limits.SessionsPerUser)
 	}
-	return wire.Limited("the gateway has %d sessions, which is the limit (limits.sessions): try again later", s.limits.Load().Sessions)
+	return wire.Limited("the gateway has %d sessions, which is the limit (limits.sessions): try again later", limits.Sessions)
 }
 
 func (s *Store) makeRoom(user wire.Owner, sessions int) (made bool, err error) {

@@ -64,8 +64,10 @@ func asFault(err error) *fault {
 	if f, ok := errors.AsType[*fault](err); ok {
 		return f
 	}
-	return &fault{}
+	return &noFault
 }
+
+var noFault fault
 
 // errorCode returns the code of a JSON-RPC error, or 0.
 func errorCode(err error) int {

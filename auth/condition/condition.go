@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -168,9 +169,12 @@ var unknown = types.NewUnknown(0, nil)
 // https://modelcontextprotocol.io/specification/2026-07-28/schema#toolannotations
 func withDefaults(annotations wire.Object) wire.Object {
 	readOnly := annotations.True("readOnlyHint")
-	for name, value := range map[string]bool{"readOnlyHint": false, "destructiveHint": !readOnly, "idempotentHint": readOnly, "openWorldHint": true} {
-		if !annotations.Has(name) {
-			annotations = annotations.With(name, wire.Value(fmt.Sprint(value)))
+	for _, hint := range [...]struct {
+		name  string
+		value bool
+	}{{"readOnlyHint", false}, {"destructiveHint", !readOnly}, {"idempotentHint", readOnly}, {"openWorldHint", true}} {
+		if !annotations.Has(hint.name) {
+			annotations = annotations.With(hint.name, strconv.AppendBool(nil, hint.value))
 		}
 	}
 	return annotations

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/gateway/admin"
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
@@ -47,8 +48,7 @@ func (c *adminClient) call(cmd *cobra.Command, method, path string, body []byte,
 		return err
 	}
 	req.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {wire.TypeJSON}}
-	client := http.Client{Timeout: 30 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	resp, err := client.Do(req)
+	resp, err := outbound.Client(nil, 30*time.Second).Do(req)
 	if err != nil {
 		return err
 	}

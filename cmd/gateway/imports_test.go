@@ -11,7 +11,7 @@ import (
 var layers = []string{
 	"cmd/gateway", "gateway/transport", "gateway/admin", "gateway", "gateway/catalog", "gateway/llm", "gateway/status",
 	"upstream", "session", "audit", "auth", "registry", "auth/policy", "config", "auth/condition",
-	"cluster", "internal/database", "internal/http1", "internal/seal", "internal/redact", "internal/wire",
+	"cluster", "internal/database", "internal/http1", "internal/outbound", "internal/seal", "internal/redact", "internal/wire",
 }
 
 func TestImportsRunOneWay(t *testing.T) {

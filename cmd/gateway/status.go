@@ -11,8 +11,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
@@ -40,7 +38,7 @@ func statusCommand(s *source) *cobra.Command {
 			}
 			o, err := survey(cmd.Context(), c)
 			if asJSON {
-				return errors.Join(err, json.MarshalWrite(cmd.OutOrStdout(), o, jsontext.Multiline(true), jsontext.AllowInvalidUTF8(true)))
+				return errors.Join(err, printJSON(cmd.OutOrStdout(), o))
 			}
 			o.print(cmd.OutOrStdout())
 			return err

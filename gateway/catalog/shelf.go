@@ -23,15 +23,14 @@ type Shelf struct {
 	// Unmatched holds the patterns of includeTools and excludeTools that match nothing.
 	Unmatched []string
 
-	listing      *wire.Listing // that it is made from; nil until the server has listed
-	serial       int64         // tells a private one from every other
-	instructions string
-	byName       [len(wire.Kinds)]map[string]*Item
+	listing *wire.Listing // that it is made from; nil until the server has listed
+	serial  int64         // tells a private one from every other
+	byName  [len(wire.Kinds)]map[string]*Item
 }
 
 // newShelf prepares a listing. What earlier has unchanged is taken from there.
 func (n *Names) newShelf(s *config.Server, listing *wire.Listing, earlier *Shelf) *Shelf {
-	shelf := &Shelf{Server: s, listing: listing, instructions: listing.Instructions}
+	shelf := &Shelf{Server: s, listing: listing}
 	offered := policy.Selection(s.IncludeTools, s.ExcludeTools)
 	shelf.Unmatched = slices.Concat(s.IncludeTools, s.ExcludeTools)
 	for k, sources := range listing.Items {
@@ -115,4 +114,11 @@ const LeftOutByServer = "includeTools or excludeTools leaves it out"
 
 func (s *Shelf) offers(tool string) bool {
 	return s.byName[wire.Tool][tool] != nil || policy.Selection(s.Server.IncludeTools, s.Server.ExcludeTools)(tool)
+}
+
+func (s *Shelf) instructions() string {
+	if s.listing == nil {
+		return ""
+	}
+	return s.listing.Instructions
 }

@@ -134,7 +134,7 @@ func (v *View) Instructions() string {
 			return strings.Join(append(parts, v.profile.Instructions), "\n\n")
 		}
 		for _, s := range v.Servers() {
-			text := strings.TrimSpace(v.common.byKey[s.Key].instructions)
+			text := strings.TrimSpace(v.common.byKey[s.Key].instructions())
 			if namespace := *s.Namespace; text != "" && namespace != "" {
 				text = "# " + namespace + " (its tools and prompts start with " + namespace + nameSeparator + ")\n\n" + text
 			}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -41,10 +42,7 @@ type Model struct {
 
 // New returns the configured model.
 func New(c config.LLM, replicas *cluster.Cluster) *Model {
-	return &Model{config: c, cluster: replicas, scrub: redact.Known([]string{c.APIKey}), client: &http.Client{
-		Timeout:       c.Timeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	return &Model{config: c, cluster: replicas, scrub: redact.Known([]string{c.APIKey}), client: outbound.Client(nil, c.Timeout)}
 }
 
 // Sample answers the params of sampling/createMessage on a user's account. note says

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 	"time"
 )
@@ -61,7 +62,7 @@ func main() {
 		fail(parts[os.Args[1]](os.Args[2]))
 		return
 	}
-	binary := flag.String("gateway", "", "the binary to measure; by default it is built")
+	binary := flag.String("gateway", "", "the binary to measure, or several with commas, which take turns; by default it is built")
 	only := flag.String("run", "", "measure only the workloads that match this pattern")
 	rounds := flag.Int("rounds", 5, "measurements of each side, of which the median counts")
 	length := flag.Duration("d", 1500*time.Millisecond, "the length of one")
@@ -100,11 +101,11 @@ func run(binary string, only *regexp.Regexp, rounds int, length time.Duration) e
 	for i, w := range workloads {
 		if only.MatchString(w.name) {
 			fmt.Fprintln(os.Stderr, "measuring:", w.name)
-			row, err := w.compare(binary, filepath.Join(dir, strconv.Itoa(i)), rounds, length)
+			rows, err := w.compare(strings.Split(binary, ","), filepath.Join(dir, strconv.Itoa(i)), rounds, length)
 			if err != nil {
 				return fmt.Errorf("%s: %w", w.name, err)
 			}
-			fmt.Fprintln(table, row)
+			fmt.Fprint(table, rows)
 		}
 	}
 	if only.MatchString("open streams") {
@@ -120,41 +121,59 @@ func run(binary string, only *regexp.Regexp, rounds int, length time.Duration) e
 	return table.Flush()
 }
 
-// compare starts a fresh set of processes, and measures the floor and the gateway by turns.
-func (w workload) compare(binary, dir string, rounds int, length time.Duration) (string, error) {
+// compare starts a fresh set of processes for each binary, and measures floors and gateways by turns.
+func (w workload) compare(binaries []string, dir string, rounds int, length time.Duration) (rows string, _ error) {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	s, err := newStage(ctx, binary, dir, w)
-	defer s.close()
-	if err != nil {
-		return "", err
-	}
-	tokens, err := s.users()
-	if err != nil {
-		return "", err
-	}
-	// The floor cannot translate, so it carries the client's own generation.
-	sides := []target{{processes: s.floors, tool: "echo", tokens: tokens}, {processes: s.gateways, tool: "up__echo", tokens: tokens}}
-	if w.replicas {
-		sides = append(sides, target{processes: s.floors[:1], tool: "echo", tokens: tokens})
-	}
-	costs, commands := make([][]float64, len(sides)), make([][]float64, len(sides))
-	for range rounds {
-		for i, side := range sides {
-			cost, n, err := w.measure(s, side, length)
-			if err != nil {
-				return "", err
-			}
-			costs[i], commands[i] = append(costs[i], cost), append(commands[i], n)
+	var trials []*trial
+	for i, binary := range binaries {
+		s, err := newStage(ctx, binary, fmt.Sprint(dir, "-", i), w)
+		defer s.close()
+		if err != nil {
+			return "", err
+		}
+		tokens, err := s.users()
+		if err != nil {
+			return "", err
+		}
+		// The floor cannot translate, so it carries the client's own generation.
+		t := &trial{stage: s, sides: []target{{processes: s.floors, tool: "echo", tokens: tokens}, {processes: s.gateways, tool: "up__echo", tokens: tokens}}}
+		if trials = append(trials, t); w.replicas {
+			t.sides = append(t.sides, target{processes: s.floors[:1], tool: "echo", tokens: tokens})
 		}
 	}
-	fmt.Fprintf(os.Stderr, "  µs in each round: floor %.0f, gateway %.0f\n", costs[0], costs[1])
-	floor, gateway := median(costs[0]), median(costs[1])
-	row := fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%d\t", w.name, floor, gateway, gateway/floor, s.gateways.mib("VmHWM"))
-	if !w.replicas {
-		return row + "-\t-", nil
+	for range rounds {
+		for _, t := range trials {
+			for i, side := range t.sides {
+				cost, n, err := w.measure(t.stage, side, length)
+				if err != nil {
+					return "", err
+				}
+				t.costs[i], t.commands[i] = append(t.costs[i], cost), append(t.commands[i], n)
+			}
+		}
 	}
-	return row + fmt.Sprintf("%.2f\t%.3f", gateway/median(costs[2]), median(commands[1])), nil
+	for _, t := range trials {
+		rows += t.row(w) + "\n"
+	}
+	return rows, nil
+}
+
+// trial is the measurements of one binary. Its sides are the floor, the gateway, and with replicas one proxy.
+type trial struct {
+	stage           *stage
+	sides           []target
+	costs, commands [3][]float64
+}
+
+func (t *trial) row(w workload) string {
+	fmt.Fprintf(os.Stderr, "  µs in each round: floor %.0f, gateway %.0f\n", t.costs[0], t.costs[1])
+	floor, gateway := median(t.costs[0]), median(t.costs[1])
+	row := fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%d\t", w.name, floor, gateway, gateway/floor, t.stage.gateways.mib("VmHWM"))
+	if !w.replicas {
+		return row + "-\t-"
+	}
+	return row + fmt.Sprintf("%.2f\t%.3f", gateway/median(t.costs[2]), median(t.commands[1]))
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
