@@ -23,10 +23,11 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/property"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-const testSecret = "a secret that is used in tests and nowhere else"
+var testSecret = seal.Secrets{Current: "a secret that is used in tests and nowhere else"}
 
 var epoch = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -60,7 +61,24 @@ func eachDatabase(t *testing.T, test func(t *testing.T, open func(dir string) *S
 }
 
 func openLog(store *Store, dir string) *Log {
-	return must(Open(store, Options{Audit: config.Defaults().Audit, DataDir: dir, Secret: testSecret, Replica: "test"}))
+	return must(Open(store, Options{Audit: config.Defaults().Audit, DataDir: dir, Secrets: testSecret, Replica: "test"}))
+}
+
+func intact(t testing.TB, store *Store) Verified {
+	t.Helper()
+	v := must(store.Verify(t.Context(), testSecret, nil, nil))
+	for _, fault := range v.Faults {
+		t.Error(fault)
+	}
+	return v
+}
+
+// faultOf returns the first, if there is any.
+func faultOf(store *Store, secrets seal.Secrets, checkpoints ...Checkpoint) string {
+	if faults := must(store.Verify(context.Background(), secrets, checkpoints, nil)).Faults; faults != nil {
+		return faults[0].Message
+	}
+	return ""
 }
 
 func query(store *Store, f Filter) (all []*Record) {
@@ -129,7 +147,7 @@ func queriesAgreeWithAPlainFilter(t *testing.T, open func(string) *Store) {
 	if all, unknown := query(store, Filter{}), query(store, Filter{Equal: map[Field]string{FieldOutcome: "unknown"}}); len(all) != 1500 || len(unknown) != 137 {
 		t.Errorf("there are %d records, and %d are unknown", len(all), len(unknown))
 	}
-	must(store.Verify(t.Context(), testSecret))
+	intact(t, store)
 }
 
 // restore puts the journal of testdata into a new data folder, as a killed process leaves one.
@@ -155,10 +173,10 @@ func format1OpensAndIsRecovered(t *testing.T, open func(string) *Store) {
 		got = append(got, fmt.Sprint(r.ID, " ", r.Subject, " ", string(r.Arguments), " ", r.Outcome))
 	}
 	want := []string{`0123456789abcdef-2 u {"n":9007199254740993} ok`, "0123456789abcdef-4 v  denied", "0123456789abcdef-5 u {} unknown"}
-	if verified := must(store.Verify(t.Context(), testSecret)); !slices.Equal(got, want) || verified.Entries != 7 {
+	if verified := intact(t, store); !slices.Equal(got, want) || verified.Entries != 7 {
 		t.Errorf("got %q in %d entries", got, verified.Entries)
 	}
-	if _, err := store.Verify(t.Context(), "another secret"); err == nil {
+	if faultOf(store, seal.Secrets{Current: "another secret"}) == "" {
 		t.Error("it verifies with another secret")
 	}
 }
@@ -176,8 +194,8 @@ func verifyNamesTheFirstEntryThatIsWrong(t *testing.T, open func(string) *Store)
 		"reordered": func(l [][]byte) [][]byte { return append(l[:3:3], l[4], l[3]) },
 		"damaged":   func(l [][]byte) [][]byte { return slices.Replace(l, 3, 4, []byte("\x00\x00\n")) },
 	} {
-		if _, err := restore(t, open, edit).Verify(t.Context(), testSecret); !strings.Contains(fmt.Sprint(err), "0123456789abcdef-4:") {
-			t.Errorf("%s: %v", name, err)
+		if fault := faultOf(restore(t, open, edit), testSecret); !strings.Contains(fault, "0123456789abcdef-4:") {
+			t.Errorf("%s: %v", name, fault)
 		}
 	}
 }
@@ -191,10 +209,10 @@ func TestWhatTheDatabaseLosesIsShippedAgain(t *testing.T) {
 		for log.Backlog().Entries > 0 {
 			time.Sleep(10 * time.Millisecond)
 		}
-		must(store.db.ExecContext(t.Context(), "DELETE FROM audit_blocks; DELETE FROM audit_index; DELETE FROM audit_journals"))
+		must(store.db.ExecContext(t.Context(), "DELETE FROM audit_blocks; DELETE FROM audit_index; DELETE FROM audit_counts; DELETE FROM audit_journals"))
 		must(log.Record(Call{Time: epoch}, End{Outcome: wire.OutcomeOK}))
 		check(log.Close(t.Context()))
-		if verified := must(store.Verify(t.Context(), testSecret)); len(query(store, Filter{})) != 2 || verified.Entries != 4 {
+		if verified := intact(t, store); len(query(store, Filter{})) != 2 || verified.Entries != 4 {
 			t.Errorf("there are %d entries", verified.Entries)
 		}
 	})
@@ -266,7 +284,7 @@ func TestEntriesThatShareAWriteKeepTheirOwnNumbers(t *testing.T) {
 	}
 	group.Wait()
 	check(log.Close(t.Context()))
-	must(store.Verify(t.Context(), testSecret))
+	intact(t, store)
 	records := query(store, Filter{})
 	for _, r := range records {
 		if r.Reason != r.Name || ids[must(strconv.Atoi(r.Name))].String() != r.ID {

@@ -41,7 +41,7 @@ type block struct {
 // lateEnd is the outcome of a call that an earlier batch shipped.
 type lateEnd struct {
 	of, seq int64
-	outcome wire.Outcome
+	*End
 }
 
 // batch gathers consecutive entries of a journal for one transaction.
@@ -57,9 +57,10 @@ type batch struct {
 	first    int64  // of that block
 	postings []posting
 	lists    map[term]*[]int32 // the postings of each term, by their places
-	recent   [termCount + 1]recentTerm
+	recent   [termCount]recentTerm
 	running  map[int64]*Call
 	lateEnds []lateEnd
+	counts   map[cell]int64
 }
 
 // recentTerm is the last list that a field led to. Records that follow each other
@@ -70,7 +71,7 @@ type recentTerm struct {
 }
 
 func newBatch(journal JournalID, after int64) *batch {
-	return &batch{journal: journal, after: after, last: head{seq: after}, lists: map[term]*[]int32{}, running: map[int64]*Call{}}
+	return &batch{journal: journal, after: after, last: head{seq: after}, lists: map[term]*[]int32{}, running: map[int64]*Call{}, counts: map[cell]int64{}}
 }
 
 func (b *batch) add(line []byte, e *entry) {
@@ -87,22 +88,31 @@ func (b *batch) add(line []byte, e *entry) {
 
 	switch call := b.running[e.Of]; {
 	case e.Call != nil && e.End != nil:
-		b.index(e.Seq, e.Call, e.Seq, e.End.Outcome)
+		b.finished(e.Seq, e.Call, e)
 	case e.Call != nil:
 		b.running[e.Seq] = e.Call
 	case e.End != nil && call != nil:
-		b.index(e.Of, call, e.Seq, e.End.Outcome)
+		b.finished(e.Of, call, e)
 		delete(b.running, e.Of)
 	case e.End != nil:
-		b.lateEnds = append(b.lateEnds, lateEnd{e.Of, e.Seq, e.End.Outcome})
+		b.lateEnds = append(b.lateEnds, lateEnd{e.Of, e.Seq, e.End})
 	}
+}
+
+func (b *batch) finished(seq int64, c *Call, last *entry) {
+	b.index(seq, c, last.Seq, last.End.Outcome)
+	b.count(c.Time.UnixMicro(), kindOf(c), last.End)
+}
+
+func (b *batch) count(began int64, k kind, end *End) {
+	c, n := cellOf(began, k, end)
+	b.counts[c] += n
 }
 
 func (b *batch) index(seq int64, c *Call, end int64, outcome wire.Outcome) {
 	b.postings = append(b.postings, posting{c.Time.UnixMicro(), ID{b.journal, seq}, end})
-	b.list(term{}, &b.recent[termCount])
-	for i, t := range terms(c, string(outcome)) {
-		if t.value != "" {
+	for i, t := range terms(c, outcome) {
+		if t.counts() {
 			b.list(t, &b.recent[i])
 		}
 	}

@@ -36,14 +36,15 @@ func (c *Call) appendMembers(o members) members {
 	}
 	return o.text("credentialId", c.CredentialID).text("client", c.Client).text("protocol", c.Protocol).text("address", c.Address).
 		text("session", c.Session).text("profile", c.Profile).text("method", c.Method).text("server", c.Server).text("name", c.Name).
-		raw("arguments", c.Arguments).flag("argumentsCut", c.ArgumentsCut).text("traceId", c.TraceID).text("replica", c.Replica).text("rule", c.Rule)
+		raw("arguments", c.Arguments).flag("argumentsCut", c.ArgumentsCut).text("traceId", c.TraceID).text("replica", c.Replica).
+		flag("routine", c.Routine).text("rule", c.Rule)
 }
 
 func (e *End) appendMembers(o members) members {
 	if o = o.text("outcome", string(e.Outcome)).text("reason", e.Reason); e.DurationMs != 0 {
 		o = strconv.AppendFloat(o.name("durationMs"), e.DurationMs, 'f', -1, 64)
 	}
-	return o.integer("errorCode", int64(e.ErrorCode)).integer("resultBytes", int64(e.ResultBytes)).text("resultDigest", e.ResultDigest).
+	return o.integer("errorCode", int64(e.ErrorCode)).flag("relayed", e.Relayed).integer("resultBytes", int64(e.ResultBytes)).text("resultDigest", e.ResultDigest).
 		raw("result", e.Result).flag("resultCut", e.ResultCut).integer("count", int64(e.Count))
 }
 

@@ -38,6 +38,19 @@ type content struct {
 	Probe bool `json:"probe,omitzero"`
 }
 
+// time returns when the entry says that it was, which one with only an outcome does not.
+func (c *content) time() time.Time {
+	switch {
+	case c.Call != nil:
+		return c.Call.Time
+	case c.Start != nil:
+		return c.Start.Time
+	case c.Stop != nil:
+		return c.Stop.Time
+	}
+	return time.Time{}
+}
+
 // start is a journal's first entry.
 type start struct {
 	Time    time.Time `json:"time"`
@@ -60,7 +73,7 @@ var JSONOptions = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.
 
 var entryOptions = json.JoinOptions(JSONOptions, json.OmitZeroStructFields(true))
 
-var errNewerFormat = errors.New("run a newer gateway")
+var errNewerFormat, errDamaged = errors.New("run a newer gateway"), errors.New("it is damaged")
 
 func parseEntry(line []byte) (*entry, error) {
 	e := new(entry)
@@ -69,9 +82,9 @@ func parseEntry(line []byte) (*entry, error) {
 	case e.Version > formatVersion:
 		return nil, fmt.Errorf("an entry is in format %d, and this gateway reads only up to %d: %w", e.Version, formatVersion, errNewerFormat)
 	case err != nil:
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errDamaged, err)
 	case e.Seq < 1 || len(e.MAC) != macLength:
-		return nil, errors.New("an entry has no number or no signature")
+		return nil, fmt.Errorf("%w: it has no number or no signature", errDamaged)
 	}
 	return e, nil
 }
@@ -115,8 +128,7 @@ type signer struct {
 	link  [macLength]byte
 }
 
-func newSigner(secret string) *signer {
-	key := seal.Derive(secret, seal.AuditChain)
+func newSigner(key seal.Key) *signer {
 	return &signer{keyID: key.ID, hash: hmac.New(sha256.New, key.Bytes)}
 }
 

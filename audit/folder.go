@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 )
 
 // Folder is that of one journal.
@@ -88,19 +91,26 @@ func (s *Store) Claim(f Folder) error {
 func (f Folder) ID() string { return f.id.String() }
 
 // CheckKey fails if the journal was signed with another secret, which must not continue its chain.
-func (f Folder) CheckKey(secret string) error {
+func (f Folder) CheckKey(secrets seal.Secrets) error {
+	_, err := f.key(secrets)
+	return err
+}
+
+// key returns the one that the journal is signed with. With an error it is the current one.
+func (f Folder) key(secrets seal.Secrets) (seal.Key, error) {
+	keys := secrets.Keys(seal.AuditChain)
 	numbers, _ := segments(f.Dir) // what cannot be read fails when it is shipped
 	for _, number := range numbers {
 		text, _ := os.ReadFile(segmentPath(f.Dir, number))
 		line, _, _ := bytes.Cut(text, []byte("\n"))
-		if e, err := parseEntry(line); err != nil {
-			continue
-		} else if own := newSigner(secret).keyID; e.KeyID != own {
-			return fmt.Errorf("the journal %s is signed with the key %.20q, and this secret gives the key %q: ship it with the config of the gateway that wrote it, or delete it", f.Dir, e.KeyID, own)
+		if e, err := parseEntry(line); err == nil {
+			if key, known := keys.Find(e.KeyID); known {
+				return key, nil
+			}
+			return keys[0], fmt.Errorf("the journal %s is signed with the key %.20q, and this secret gives the key %q: ship it with the config of the gateway that wrote it, or delete it", f.Dir, e.KeyID, keys[0].ID)
 		}
-		break
 	}
-	return nil
+	return keys[0], nil
 }
 
 // Running reports whether a process writes the journal with this id in dataDir.
@@ -111,14 +121,22 @@ func Running(dataDir, journal string) bool {
 	return err == nil && !free
 }
 
-// hasKey reports whether one of the first few journals of the database is signed with a key.
-func (s *Store) hasKey(ctx context.Context, keyID string) bool {
-	ids, _ := collect(ctx, s.db, scanOne[JournalID], `SELECT id FROM audit_journals ORDER BY stopped LIMIT 16`)
-	reader := &reader{store: s}
-	return slices.ContainsFunc(ids, func(id JournalID) bool {
-		first, err := reader.entry(ctx, ID{id, 1})
-		return err == nil && first.KeyID == keyID
-	})
+// SignedWith reports whether one of a few journals of the database is signed with one of the secrets,
+// and whether it has none at all.
+func (s *Store) SignedWith(ctx context.Context, secrets seal.Secrets) (signed, empty bool) {
+	lasts, err := collect(ctx, s.db, func(rows *sql.Rows) (last ID, err error) {
+		err = rows.Scan(&last.Journal, &last.Seq)
+		return last, err
+	}, `SELECT id, last_seq FROM audit_journals ORDER BY stopped LIMIT 16`)
+	reader, keys := &reader{db: s.db}, newKeyring(secrets)
+	return slices.ContainsFunc(lasts, func(id ID) bool {
+		if last, err := reader.entry(ctx, id); err == nil {
+			_, known := keys.chain.Find(last.KeyID)
+			return known
+		}
+		c, _, _ := cutOf(ctx, s.db, id.Journal)
+		return checkMark(keys.marks, c.signed(), c.signature)
+	}), err == nil && lasts == nil
 }
 
 // Unclosed is a journal whose end is not in the database.
@@ -133,7 +151,7 @@ func (s *Store) Unclosed(ctx context.Context) (all []Unclosed, _ error) {
 		return nil, err
 	}
 	ids, err := collect(ctx, s.db, scanOne[JournalID], `SELECT id FROM audit_journals WHERE NOT stopped ORDER BY id`)
-	reader := &reader{store: s}
+	reader := &reader{db: s.db}
 	for _, id := range ids {
 		j := Unclosed{Journal: id.String()}
 		if first, err := reader.entry(ctx, ID{id, 1}); err == nil && first.Start != nil { // or else Verify says why

@@ -5,7 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"strings"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // Field is a field of a record that has an index. The index stores a hash of this
@@ -34,15 +37,41 @@ type term struct {
 	value string
 }
 
-const termCount = 12
-
-// terms returns what a record is indexed by, those that few records share first.
-func terms(c *Call, outcome string) [termCount]term {
-	return [...]term{
-		{FieldTrace, c.TraceID}, {FieldCall, c.CallID}, {FieldSession, c.Session}, {FieldEmail, c.Email},
-		{FieldSubject, c.Subject}, {FieldName, c.Name}, {FieldAddress, c.Address}, {FieldClient, c.Client},
-		{FieldProfile, c.Profile}, {FieldServer, c.Server}, {FieldOutcome, outcome}, {FieldMethod, c.Method},
+func newTerm(field Field, value string) term {
+	if field == FieldEmail {
+		value = strings.ToLower(value)
 	}
+	return term{field, value}
+}
+
+// activity is the term of each record but the routine that was known to have gone well when it was shipped.
+var activity = term{"view", "activity"}
+
+const termCount = 15
+
+// terms returns what a record is indexed by, without an outcome while it runs. One with a field and
+// no value does not count. Verify works them out again, so they must not change.
+func terms(c *Call, outcome wire.Outcome) [termCount]term {
+	all := [...]term{
+		activity, {}, {FieldTrace, c.TraceID}, {FieldCall, c.CallID}, {FieldSession, c.Session}, newTerm(FieldEmail, c.Email),
+		{FieldSubject, c.Subject}, {FieldName, c.Name}, {FieldAddress, c.Address}, {FieldClient, c.Client}, {FieldClient, product(c.Client)},
+		{FieldProfile, c.Profile}, {FieldServer, c.Server}, {FieldOutcome, string(outcome)}, {FieldMethod, c.Method},
+	}
+	if c.Routine && outcome == wire.OutcomeOK {
+		all[0].value = ""
+	}
+	return all
+}
+
+func (t term) counts() bool { return t.value != "" || t.field == "" }
+
+// product returns a client's name without its version, or nothing if it has none.
+func product(client string) string {
+	i := strings.LastIndexByte(client, ' ')
+	if version := strings.TrimPrefix(client[i+1:], "v"); i > 0 && version != "" && '0' <= version[0] && version[0] <= '9' {
+		return client[:i]
+	}
+	return ""
 }
 
 // key is the term as the database has it. Two terms can share one, so a query

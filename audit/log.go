@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 )
 
 const (
@@ -26,26 +28,39 @@ const (
 type Options struct {
 	config.Audit
 	DataDir string
-	Secret  string
+	Secrets seal.Secrets
 	Replica string // the name of this gateway among others
 	// Identified, if set, gets the database's id before anything is shipped, and can forbid that.
 	Identified func(id string) error
+	// Daemon has the log write checkpoints, keep to the retention, and deliver to Sinks.
+	Daemon bool
+	Sinks  []Sink
 }
 
 // Log writes records. It is safe for concurrent use, and never waits for the database.
 type Log struct {
 	options  Options
-	settings atomic.Pointer[config.Audit] // in place of those in options
+	settings atomic.Pointer[settings] // in place of those in options
 	journal  *journal
 	lock     *flock.Flock
 	shipper  *shipper
 	upkeep   upkeep
 	flood    *flood
+	couriers []*courier
 	failing  atomic.Bool
 	open     atomic.Int64 // the calls that have begun and not finished
 
+	// Owned by the goroutine that prunes: when it last did, and why that failed.
+	pruned   time.Time
+	unpruned error
+
 	stop       context.CancelFunc
 	background sync.WaitGroup
+}
+
+type settings struct {
+	config.Audit
+	redact *redact.Rules
 }
 
 // Open starts a journal, and ships it and any that dead processes left behind.
@@ -60,6 +75,18 @@ func Open(store *Store, options Options) (*Log, error) {
 		shipper: &shipper{store: store, id: id, dir: j.dir, owner: true, open: true},
 	}
 	l.Configure(options.Audit)
+	l.upkeep.moved = make(chan struct{})
+	if options.Daemon {
+		deliver := func(c *courier, interval time.Duration, what string) {
+			l.couriers = append(l.couriers, c)
+			l.every(ctx, interval, nil, what, func() error { return l.deliver(ctx, c) })
+		}
+		for _, sink := range options.Sinks {
+			deliver(store.recordCourier(id, sink), shipInterval/2, "delivering audit records to "+sink.Name())
+		}
+		deliver(store.checkpointCourier(id, options.Secrets), checkpointInterval, "writing an audit checkpoint")
+		l.every(ctx, time.Second, nil, "removing old audit records", func() error { return l.retain(ctx) })
+	}
 	l.every(ctx, syncInterval, nil, "flushing the audit journal", func() error { return j.sync(j.last()) })
 	l.every(ctx, summaryInterval, nil, "recording refusals", l.summarize)
 	l.every(ctx, shipInterval, j.rolled, "shipping the audit journal", func() error { return l.ship(ctx) })
@@ -67,7 +94,17 @@ func Open(store *Store, options Options) (*Log, error) {
 }
 
 // Configure changes what records hold, and when they reach the disk.
-func (l *Log) Configure(settings config.Audit) { l.settings.Store(&settings) }
+func (l *Log) Configure(c config.Audit) {
+	l.settings.Store(&settings{c, redact.NewRules(c.Redact.Keys, c.Redact.Patterns)})
+}
+
+// Verify is [Store.Verify] with the log's secrets.
+func (l *Log) Verify(ctx context.Context, checkpoints []Checkpoint, progress func(float64)) (Verified, error) {
+	return l.Store().Verify(ctx, l.options.Secrets, checkpoints, progress)
+}
+
+// Store returns where the log is shipped to.
+func (l *Log) Store() *Store { return l.shipper.store }
 
 // every runs job until ctx ends, at an interval and whenever sooner says so. It logs
 // when job starts and stops failing.
@@ -102,7 +139,11 @@ func (l *Log) Close(ctx context.Context) error {
 	l.stop()
 	l.background.Wait()
 	err := errors.Join(l.summarize(), l.journal.close())
-	return errors.Join(err, l.shipRest(ctx), unlock(l.lock))
+	unshipped := l.shipRest(ctx)
+	if unshipped == nil {
+		l.deliverRest(ctx)
+	}
+	return errors.Join(err, unshipped, unlock(l.lock))
 }
 
 // Journal returns the id of the journal that the log writes.
@@ -162,9 +203,13 @@ const maxOwn = 256 << 10
 // safeCall returns a call as it may be stored: without secrets, and of bounded size.
 func (l *Log) safeCall(c Call) *Call {
 	c.Time, c.Replica = c.Time.UTC().Truncate(time.Microsecond), l.options.Replica
-	c.Method, c.Client = redact.Clip(c.Method, maxLabel), redact.Clip(c.Client, maxLabel)
-	c.Name = redact.Clip(c.Name, maxText)
 	settings := l.settings.Load()
+	c.Method, c.Client = redact.Clip(c.Method, maxLabel), settings.redact.Clip(c.Client, maxLabel)
+	c.Name = settings.redact.Clip(c.Name, maxText)
+	// A record is indexed by what it holds here, and verified by what its JSON gives back.
+	for _, text := range []*string{&c.Subject, &c.Email, &c.Server, &c.Profile, &c.Address, &c.CallID} {
+		*text = strings.ToValidUTF8(*text, "\uFFFD")
+	}
 	size := int(settings.PayloadSize)
 	if c.Own {
 		size = max(size, maxOwn)
@@ -172,13 +217,14 @@ func (l *Log) safeCall(c Call) *Call {
 	if settings.Payloads == config.NoPayloads && !c.Own {
 		c.Arguments, c.ArgumentsCut = nil, len(c.Arguments) > len("{}")
 	} else {
-		c.Arguments, c.ArgumentsCut = redact.JSON(c.Arguments, size)
+		c.Arguments, c.ArgumentsCut = settings.redact.JSON(c.Arguments, size)
 	}
 	return &c
 }
 
 func (l *Log) safeEnd(e End) *End {
-	e.Reason = redact.Clip(e.Reason, maxText)
-	e.Result, e.ResultCut = redact.JSON(e.Result, int(l.settings.Load().PayloadSize))
+	settings := l.settings.Load()
+	e.Reason = settings.redact.Clip(e.Reason, maxText)
+	e.Result, e.ResultCut = settings.redact.JSON(e.Result, int(settings.PayloadSize))
 	return &e
 }

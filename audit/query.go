@@ -4,158 +4,159 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"iter"
-	"math"
-	"slices"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// Filter selects records. Its zero value selects all, oldest first.
-type Filter struct {
-	ID           string // of the one record
-	Equal        map[Field]string
-	Since, Until time.Time // Since is included, Until is not
-	NewestFirst  bool
-}
-
-// driver returns the term whose postings the query follows.
-func (f *Filter) driver() term {
-	for _, t := range terms(&Call{}, "") {
-		if t.value = f.Equal[t.field]; t.value != "" {
-			return t
-		}
-	}
-	return term{}
-}
-
-func (f *Filter) matches(r *Record) bool {
-	for _, t := range terms(&r.Call, string(r.Outcome)) {
-		if want := f.Equal[t.field]; want != "" && want != t.value {
-			return false
-		}
-	}
-	return f.ID == "" || f.ID == r.ID
-}
-
-// Records yields the records that f selects, in the order of their times. The work
-// depends on how many are taken, not on how many the log has.
+// Records yields the records that f selects, in the order of their times. Without a search for
+// text, the work depends on how many are taken, not on how many the log has.
 func (s *Store) Records(ctx context.Context, f Filter) iter.Seq2[*Record, error] {
 	return func(yield func(*Record, error) bool) {
-		reader := &reader{store: s}
-		if f.ID != "" {
-			// Its entry gives its time, and the index then its outcome.
-			first, err := reader.entry(ctx, parseID(f.ID))
-			if errors.Is(err, sql.ErrNoRows) || err == nil && first.Call == nil {
-				err = fmt.Errorf("there is no audit record %q", f.ID)
-			}
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			f.Since, f.Until = first.Call.Time, first.Call.Time.Add(time.Microsecond)
-		}
-		for p, err := range s.postings(ctx, &f) {
-			var r *Record
-			if err == nil {
-				r, err = reader.record(ctx, p)
-			}
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if f.matches(r) && !yield(r, nil) {
-				return
-			}
+		if err := s.scan(ctx, &f, func(_ posting, r *Record) bool { return r == nil || yield(r, nil) }); err != nil {
+			yield(nil, err)
 		}
 	}
 }
 
-// postings merges the rows of the filter's term. Rows overlap in time, so a posting
-// waits until no row that is still to come can hold one that goes before it.
-func (s *Store) postings(ctx context.Context, f *Filter) iter.Seq2[posting, error] {
-	since, until := int64(math.MinInt64), int64(math.MaxInt64)-maxRowSpan
-	if !f.Since.IsZero() {
-		since = f.Since.UnixMicro()
-	}
-	if !f.Until.IsZero() {
-		until = f.Until.UnixMicro()
-	}
-	order := comparePostings
-	if f.NewestFirst {
-		order = func(a, b posting) int { return comparePostings(b, a) }
-	}
-	return func(yield func(posting, error) bool) {
-		pages := &rowPages{store: s, key: f.driver().key(), from: since, to: until + maxRowSpan, descending: f.NewestFirst}
-		var waiting []posting
-		for {
-			rows, err := pages.next(ctx)
-			for _, row := range rows {
-				if err == nil {
-					waiting, err = row.unpack(waiting)
-				}
+// Page is some of the records that a filter selects.
+type Page struct {
+	Records []*Record `json:"records"`
+	// NextCursor is empty once there can be no more.
+	NextCursor string `json:"nextCursor"`
+	// SearchedTo is set if the page is short for lack of time: all up to there was looked at.
+	SearchedTo time.Time `json:"searchedTo,omitzero"`
+}
+
+// searchTime is how long one answer may look for records. It is within the patience of common proxies.
+const searchTime = 10 * time.Second
+
+// Page returns up to limit records. Those that come meanwhile do not shift the pages that follow.
+func (s *Store) Page(ctx context.Context, f Filter, limit int) (page Page, err error) {
+	const largest = 16 << 20
+	var last posting
+	began, size := time.Now(), 0
+	err = s.scan(ctx, &f, func(p posting, r *Record) bool {
+		full := len(page.Records) == limit || size > largest
+		if late := last.Seq != 0 && time.Since(began) > searchTime; full || late {
+			if page.NextCursor = last.cursor(); !full {
+				page.SearchedTo = time.UnixMicro(last.time).UTC()
 			}
-			if err != nil {
-				yield(posting{}, err)
-				return
-			}
-			slices.SortFunc(waiting, order)
-			for ; len(waiting) > 0 && (rows == nil || pages.passed(waiting[0].time)); waiting = waiting[1:] {
-				if p := waiting[0]; since <= p.time && p.time < until && !yield(p, nil) {
-					return
-				}
-			}
-			if rows == nil {
-				return
+			return false
+		}
+		if last = p; r != nil {
+			page.Records, size = append(page.Records, r), size+len(r.Arguments)+len(r.Result)
+		}
+		return true
+	})
+	return page, err
+}
+
+// scan gives visit each posting that may be selected, and its record if it is.
+func (s *Store) scan(ctx context.Context, f *Filter, visit func(posting, *Record) bool) error {
+	reader, m := &reader{db: s.db, descending: f.NewestFirst}, f.matcher()
+	pages, err := s.plan(ctx, m, reader)
+	if err != nil {
+		return s.explain(err)
+	}
+	n := 0
+	for p, err := range pages.all(ctx) {
+		var r *Record
+		if err == nil && f.after != nil && pages.order(p, *f.after) <= 0 {
+			continue
+		} else if err == nil {
+			r, err = reader.record(ctx, p, m)
+		}
+		if errors.Is(err, errMissing) {
+			if horizon, _ := horizonOf(ctx, s.db); p.time < horizon {
+				continue // retention has just taken it
 			}
 		}
+		if err != nil {
+			return s.explain(err)
+		} else if !visit(p, r) {
+			break
+		}
+		if n++; n%4096 == 0 && f.Progress != nil {
+			f.Progress(pages.share(p.time))
+		}
 	}
+	return nil
 }
 
-// rowPages reads the rows of one key a page at a time, so that a long export
-// holds no transaction open.
-type rowPages struct {
-	store      *Store
-	key        int64
-	from, to   int64 // bounds of the rows' newest
-	descending bool
-
-	last posting // of the row read last
-	size int     // of the page read last
-}
-
-func (p *rowPages) next(ctx context.Context) ([]indexRow, error) {
-	if p.size == 0 {
-		// Stop at what is there now, or a busy gateway would keep the reader going for ever.
-		var newest sql.NullInt64
-		if err := p.store.db.QueryRowContext(ctx, `SELECT max(newest) FROM audit_index WHERE key = $1`, p.key).Scan(&newest); err != nil {
+// plan returns the postings of the filter's rarest term. Each record is then checked for the others.
+func (s *Store) plan(ctx context.Context, m *matcher, reader *reader) (best *rowPages, _ error) {
+	within, err := s.spanOf(ctx, m.Filter)
+	if err != nil {
+		return nil, err
+	}
+	candidates := m.wanted
+	if m.ID != "" {
+		p, err := s.locate(ctx, reader, m.ID, within)
+		if p == nil && err == nil {
+			err = wire.Errorf(wire.CodeResourceNotFound, "there is no audit record %+.60q", m.ID)
+		}
+		if err != nil {
 			return nil, err
 		}
-		p.to = min(p.to, newest.Int64)
-		if p.last = (posting{time: p.from, ID: ID{Journal: -1}}); p.descending {
-			p.last.time = p.to + 1
+		return &rowPages{span: within, ended: true, waiting: []posting{*p}}, nil
+	} else if candidates == nil {
+		candidates = []term{{}}
+	}
+	for _, t := range candidates {
+		pages, err := s.openPages(ctx, t.key(), within)
+		if err == nil && t.field == FieldCall { // the first record of a call is not listed under it
+			var first *posting
+			if first, err = s.locate(ctx, reader, t.value, within); first != nil {
+				pages.waiting = append(pages.waiting, *first)
+			}
+		}
+		if err != nil {
+			return nil, err
+		} else if best == nil || pages.estimate() < best.estimate() {
+			best, reader.readAhead = pages, t == term{} || t == activity || t.field == FieldMethod && t.value == wire.CallTool
 		}
 	}
-	p.size = min(max(p.size*2, 8), 256)
-	const rowsOfKey = `SELECT newest, journal, seq, postings FROM audit_index WHERE key = $1 AND (newest, journal, seq) `
-	query, bound := rowsOfKey+`> ($2, $3, $4) AND newest <= $5 ORDER BY newest, journal, seq LIMIT $6`, p.to
-	if p.descending {
-		query, bound = rowsOfKey+`< ($2, $3, $4) AND newest >= $5 ORDER BY newest DESC, journal DESC, seq DESC LIMIT $6`, p.from
-	}
-	rows, err := collect(ctx, p.store.db, func(rows *sql.Rows) (r indexRow, err error) {
-		err = rows.Scan(&r.newest.time, &r.newest.Journal, &r.newest.Seq, &r.postings)
-		return r, err
-	}, query, p.key, p.last.time, p.last.Journal, p.last.Seq, bound, p.size)
-	if len(rows) > 0 {
-		p.last = rows[len(rows)-1].newest
-	}
-	return rows, err
+	return best, nil
 }
 
-// passed reports whether every posting that goes before one of this time has been read.
-func (p *rowPages) passed(time int64) bool {
-	if p.descending {
-		return time > p.last.time
+func (s *Store) spanOf(ctx context.Context, f *Filter) (span, error) {
+	horizon, err := horizonOf(ctx, s.db)
+	within := span{since: horizon, until: endOfTime, descending: f.NewestFirst}
+	if !f.Since.IsZero() {
+		within.since = max(within.since, f.Since.UnixMicro())
 	}
-	return time < p.last.time-maxRowSpan
+	if !f.Until.IsZero() {
+		within.until = f.Until.UnixMicro()
+	}
+	if f.after != nil && f.NewestFirst {
+		within.until = min(within.until, f.after.time+1)
+	} else if f.after != nil {
+		within.since = max(within.since, f.after.time)
+	}
+	return within, err
+}
+
+// locate returns the posting of a record, or nil if there is none within a span.
+func (s *Store) locate(ctx context.Context, reader *reader, text string, within span) (*posting, error) {
+	// Its entry gives its time, and the index then its outcome.
+	id := parseID(text)
+	first, err := reader.entry(ctx, id)
+	if errors.Is(err, sql.ErrNoRows) || err == nil && (first.Call == nil || first.Call.Time.UnixMicro() < within.since) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	began := first.Call.Time.UnixMicro()
+	pages, err := s.openPages(ctx, term{}.key(), span{since: began, until: began + 1})
+	if err != nil {
+		return nil, err
+	}
+	for p, err := range pages.all(ctx) {
+		if err != nil || p.ID == id {
+			return &p, err
+		}
+	}
+	return nil, nil
 }

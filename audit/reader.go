@@ -2,10 +2,12 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 )
 
@@ -14,8 +16,13 @@ const cachedBlocks = 16
 
 // reader fetches entries, and keeps the blocks that it used last.
 type reader struct {
-	store  *Store
+	db     querier
 	blocks []*openBlock // the most recently used first
+
+	// With readAhead, a record's block is fetched with those that the query comes to next.
+	// A gateway with few calls writes a block for nearly each.
+	readAhead, descending bool
+	ahead                 map[JournalID][]block // each in the order of the journal
 }
 
 type openBlock struct {
@@ -31,68 +38,138 @@ func (b *openBlock) line(id ID) []byte {
 	return nil
 }
 
-func (b *openBlock) unpack(entries []byte) (err error) {
-	b.text, err = decompressor().DecodeAll(entries, b.text[:0])
+func (b *openBlock) unpack(journal JournalID, stored block) (err error) {
+	b.first = ID{journal, stored.first}
+	if b.text, err = decompressor().DecodeAll(stored.entries, b.text[:0]); err != nil {
+		b.text, err = b.text[:0], fmt.Errorf("%w: %w", errDamaged, err)
+	}
 	b.lines = slices.AppendSeq(b.lines[:0], bytes.Lines(b.text))
 	return err
 }
 
-func (r *reader) record(ctx context.Context, p posting) (*Record, error) {
-	if p.end == 0 {
-		err := r.store.db.QueryRowContext(ctx, `SELECT end_seq FROM audit_late WHERE journal = $1 AND seq = $2`, p.Journal, p.Seq).Scan(&p.end)
-		if err != nil {
-			return nil, unreadable(p.ID, err)
-		}
+// record returns nil if m does not select it.
+func (r *reader) record(ctx context.Context, p posting, m *matcher) (*Record, error) {
+	line, err := r.line(ctx, p.ID, r.readAhead)
+	if err == nil && !m.mayMatch(line) {
+		return nil, nil
 	}
-	first, err := r.entry(ctx, p.ID)
+	var first *entry
+	if err == nil {
+		first, err = parseEntry(line)
+	}
+	if err == nil && p.end == 0 {
+		err = r.db.QueryRowContext(ctx, `SELECT end_seq FROM audit_late WHERE journal = $1 AND seq = $2`, p.Journal, p.Seq).Scan(&p.end)
+	}
 	last := first
 	if err == nil && p.end > p.Seq {
 		last, err = r.entry(ctx, ID{p.Journal, p.end})
 	}
-	if err == nil && (first.Call == nil || last != first && last.Of != p.Seq) {
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		err = errMissing
+	case err == nil && (first.Call == nil || last != first && last.Of != p.Seq):
 		err = errors.New("the index leads to another entry")
 	}
 	if err != nil {
-		return nil, unreadable(p.ID, err)
+		return nil, fmt.Errorf("reading audit record %v: %w", p.ID, err)
+	} else if record := newRecord(p.ID, first, last); m.matches(record) {
+		return record, nil
 	}
-	return newRecord(p.ID, first, last), nil
+	return nil, nil
 }
 
-func unreadable(id ID, err error) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		err = errors.New("it is missing")
-	}
-	return fmt.Errorf("reading audit record %v: %w", id, err)
-}
+var errMissing = errors.New("it is missing: run gateway audit verify")
 
 func (r *reader) entry(ctx context.Context, id ID) (*entry, error) {
+	line, err := r.line(ctx, id, false)
+	if err != nil {
+		return nil, err
+	}
+	return parseEntry(line)
+}
+
+// line returns an entry's text, which is good until the next call.
+func (r *reader) line(ctx context.Context, id ID, readAhead bool) ([]byte, error) {
 	i := slices.IndexFunc(r.blocks, func(b *openBlock) bool { return b.line(id) != nil })
 	if i < 0 {
 		if len(r.blocks) < cachedBlocks {
 			r.blocks = append(r.blocks, new(openBlock))
 		}
 		i = len(r.blocks) - 1
-		if err := r.load(ctx, id, r.blocks[i]); err != nil {
+		if err := r.load(ctx, id, readAhead, r.blocks[i]); err != nil {
+			r.blocks[i].lines = nil
 			return nil, err
 		}
 	}
 	b := r.blocks[i]
 	copy(r.blocks[1:], r.blocks[:i])
 	r.blocks[0] = b
-	if line := b.line(id); line != nil {
-		return parseEntry(line)
-	}
-	return nil, sql.ErrNoRows
+	return b.line(id), nil
 }
 
-func (r *reader) load(ctx context.Context, id ID, into *openBlock) error {
-	var entries []byte
-	into.first.Journal, into.lines = id.Journal, nil
-	err := r.store.db.QueryRowContext(ctx,
-		`SELECT first_seq, entries FROM audit_blocks WHERE journal = $1 AND first_seq <= $2 ORDER BY first_seq DESC LIMIT 1`,
-		id.Journal, id.Seq).Scan(&into.first.Seq, &entries)
+const (
+	selectBlocks = `SELECT first_seq, entries FROM audit_blocks WHERE journal = $1 AND first_seq `
+	blocksUpTo   = selectBlocks + `<= $2 ORDER BY first_seq DESC LIMIT $3`
+	blocksFrom   = selectBlocks + `>= coalesce((SELECT max(first_seq) FROM audit_blocks WHERE journal = $1 AND first_seq <= $2), $2) ORDER BY first_seq LIMIT $3`
+	blocksAfter  = selectBlocks + `> $2 ORDER BY first_seq LIMIT $3`
+)
+
+func scanBlock(rows *sql.Rows) (b block, err error) {
+	err = rows.Scan(&b.first, &b.entries)
+	return b, err
+}
+
+func (r *reader) load(ctx context.Context, id ID, readAhead bool, into *openBlock) error {
+	open := func(run []block) error {
+		i, _ := slices.BinarySearchFunc(run, id.Seq+1, func(b block, seq int64) int { return cmp.Compare(b.first, seq) })
+		if i > 0 {
+			if err := into.unpack(id.Journal, run[i-1]); err != nil || into.line(id) != nil {
+				return err
+			}
+		}
+		return sql.ErrNoRows
+	}
+	if open(r.ahead[id.Journal]) == nil {
+		return nil
+	}
+	query, count := blocksUpTo, 1
+	if readAhead {
+		if count = min(4*len(r.ahead[id.Journal])+2, 64); !r.descending {
+			query = blocksFrom
+		}
+	}
+	run, err := collect(ctx, r.db, scanBlock, query, id.Journal, id.Seq, count)
 	if err != nil {
 		return err
+	} else if query == blocksUpTo {
+		slices.Reverse(run)
 	}
-	return into.unpack(entries)
+	if readAhead {
+		if r.ahead == nil || len(r.ahead) > cachedBlocks {
+			r.ahead = map[JournalID][]block{}
+		}
+		r.ahead[id.Journal] = run
+	}
+	return open(run)
+}
+
+// blocksOf yields a journal's blocks in order, from the one that has an entry. No query is open while it yields.
+func blocksOf(ctx context.Context, db querier, from ID) iter.Seq2[block, error] {
+	return func(yield func(block, error) bool) {
+		for query, count := blocksFrom, 2; ; query, count = blocksAfter, min(4*count, 128) {
+			blocks, err := collect(ctx, db, scanBlock, query, from.Journal, from.Seq, count)
+			if err != nil {
+				yield(block{}, err)
+				return
+			}
+			for _, b := range blocks {
+				if from.Seq = b.first; !yield(b, nil) {
+					return
+				}
+			}
+			if len(blocks) < count {
+				return
+			}
+		}
+	}
 }

@@ -33,6 +33,8 @@ type Call struct {
 	ArgumentsCut bool       `json:"argumentsCut,omitzero"`
 	TraceID      string     `json:"traceId"`
 	Replica      string     `json:"replica"`
+	// Routine marks a handshake, a list, or a look at the admin API, which views for people hide if it went well.
+	Routine bool `json:"routine,omitzero"`
 	// Rule is the decision that let the call through. A [Record] has it in its Reason.
 	Rule string `json:"rule,omitzero"`
 	// Own marks a change to the gateway itself, whose arguments say what changed and are always kept.
@@ -45,6 +47,7 @@ type End struct {
 	Reason       string       `json:"reason"`
 	DurationMs   float64      `json:"durationMs"`
 	ErrorCode    int          `json:"errorCode,omitzero"`
+	Relayed      bool         `json:"relayed,omitzero"` // Reason starts with the text of a server's error
 	ResultBytes  int          `json:"resultBytes,omitzero"`
 	ResultDigest string       `json:"resultDigest,omitzero"`
 	Result       wire.Value   `json:"result,omitzero"`
@@ -57,7 +60,26 @@ type Record struct {
 	ID string `json:"id"`
 	Call
 	End
-	Chain Link `json:"chain"`
+	// Withheld says that the reader may not see payloads, and that the record has some.
+	Withheld bool `json:"payloadsWithheld,omitzero"`
+	Chain    Link `json:"chain"`
+
+	rule string // the end of Reason
+}
+
+func (r *Record) routine() bool {
+	return r.Routine && (r.Outcome == wire.OutcomeOK || r.Outcome == wire.OutcomeRunning)
+}
+
+// RelayedError stands for the text of a server's error, which may repeat the arguments.
+const RelayedError = "answered with an error"
+
+// Withhold takes out of the record all that a client or a server has said in it.
+func (r *Record) Withhold() {
+	r.Withheld = r.Arguments != nil || r.ResultDigest != "" || r.Relayed
+	if r.Arguments, r.Result, r.ResultDigest = nil, nil, ""; r.Relayed {
+		r.Reason = strings.TrimSuffix(RelayedError+"; "+r.rule, "; ")
+	}
 }
 
 // Link is the place of a record's last entry in its journal's chain.
@@ -103,7 +125,7 @@ func newRecord(id ID, first, last *entry) *Record {
 	if r.Reason != "" && r.Rule != "" {
 		r.Reason += "; "
 	}
-	r.Reason, r.Rule = r.Reason+r.Rule, ""
+	r.Reason, r.rule, r.Rule = r.Reason+r.Rule, r.Rule, ""
 	r.CallID = cmp.Or(r.CallID, r.ID)
 	return r
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -29,14 +30,18 @@ func unlock(lock *flock.Flock) error {
 	return err
 }
 
-// latestFile names the file with the id of the journal that was last started for this database,
-// and if others share it, with this key.
-func (s *Store) latestFile(keyID string) string {
-	if s.db.Local() {
-		return "latest"
+// latestFiles names, for each secret, the file with the id of the journal that was last started for
+// this database, and if others share it, with that secret.
+func (s *Store) latestFiles(options Options) (paths []string) {
+	for _, key := range options.Secrets.Keys(seal.AuditChain) {
+		name := "latest"
+		if !s.db.Local() {
+			sum := sha256.Sum256([]byte(key.ID + s.db.Place))
+			name = fmt.Sprintf("latest-%x", sum[:8])
+		}
+		paths = append(paths, filepath.Join(journalsDir(options.DataDir), name))
 	}
-	sum := sha256.Sum256([]byte(keyID + s.db.Place))
-	return fmt.Sprintf("latest-%x", sum[:8])
+	return paths
 }
 
 // startJournal makes a journal for this process, and locks it.
@@ -45,17 +50,23 @@ func (s *Store) startJournal(options Options) (*journal, JournalID, *flock.Flock
 	rand.Read(random[:])
 	id := JournalID(binary.BigEndian.Uint64(random[:]) >> 1)
 	parent := journalsDir(options.DataDir)
-	j := &journal{dir: filepath.Join(parent, id.String()), signer: newSigner(options.Secret), head: origin(id), rolled: wire.NewSignal()}
+	j := &journal{dir: filepath.Join(parent, id.String()), signer: newSigner(options.Secrets.Key(seal.AuditChain)), head: origin(id), rolled: wire.NewSignal()}
 	// The lock comes before the folder, which would otherwise look abandoned.
 	lock := lockOf(j.dir)
 	if err := errors.Join(os.MkdirAll(parent, 0o700), lock.Lock(), os.Mkdir(j.dir, 0o700), s.markDestination(j.dir)); err != nil {
 		return nil, 0, nil, errors.Join(err, unlock(lock))
 	}
-	latest := filepath.Join(parent, s.latestFile(j.signer.keyID))
-	previous, _ := os.ReadFile(latest) // there is none before the first
-	seq, err := j.append(&content{Start: &start{Time: time.Now().UTC(), Replica: options.Replica, After: string(previous)}}, false)
-	if err == nil {
-		err = errors.Join(j.sync(seq), syncDir(parent), os.WriteFile(latest, []byte(id.String()), 0o600))
+	// Commands that start together must not read half an id, or both follow the same journal.
+	starting := flock.New(filepath.Join(parent, "starting"))
+	defer starting.Close()
+	err := starting.Lock()
+	latest, previous := s.latestFiles(options), []byte(nil)
+	for i := 0; i < len(latest) && previous == nil; i++ {
+		previous, _ = os.ReadFile(latest[i]) // there is none before the first
+	}
+	seq, failed := j.append(&content{Start: &start{Time: time.Now().UTC(), Replica: options.Replica, After: string(previous)}}, false)
+	if err = errors.Join(err, failed); err == nil {
+		err = errors.Join(j.sync(seq), syncDir(parent), os.WriteFile(latest[0], []byte(id.String()), 0o600))
 	}
 	if err != nil {
 		return nil, 0, nil, errors.Join(err, unlock(lock))
@@ -66,29 +77,29 @@ func (s *Store) startJournal(options Options) (*journal, JournalID, *flock.Flock
 // CatchUp brings the database up to date with every journal in dataDir. It is
 // safe while a gateway runs. A journal whose process is gone is closed: each call
 // that it left open gets the outcome "unknown".
-func (s *Store) CatchUp(ctx context.Context, dataDir, secret string) error {
-	return s.recover(ctx, dataDir, secret, true)
+func (s *Store) CatchUp(ctx context.Context, dataDir string, secrets seal.Secrets) error {
+	return s.recover(ctx, dataDir, secrets, true)
 }
 
-func (s *Store) recover(ctx context.Context, dataDir, secret string, liveToo bool) error {
+func (s *Store) recover(ctx context.Context, dataDir string, secrets seal.Secrets, liveToo bool) error {
 	journals, err := Unshipped(dataDir)
 	for _, j := range journals {
 		// If it has vanished, another process has finished it.
-		if failed := s.catchUp(ctx, j, secret, liveToo); failed != nil && !errors.Is(failed, fs.ErrNotExist) {
+		if failed := s.catchUp(ctx, j, secrets, liveToo); failed != nil && !errors.Is(failed, fs.ErrNotExist) {
 			err = errors.Join(err, fmt.Errorf("shipping the journal %s: %w", j.Dir, failed))
 		}
 	}
 	return err
 }
 
-func (s *Store) catchUp(ctx context.Context, f Folder, secret string, liveToo bool) error {
+func (s *Store) catchUp(ctx context.Context, f Folder, secrets seal.Secrets, liveToo bool) error {
 	lock := lockOf(f.Dir)
 	abandoned, err := lock.TryLock()
 	switch {
 	case err != nil:
 		return err
 	case abandoned:
-		return errors.Join(s.closeAbandoned(ctx, f, secret), unlock(lock))
+		return errors.Join(s.closeAbandoned(ctx, f, secrets), unlock(lock))
 	case liveToo && s.checkDestination(f.Dir) == nil:
 		return (&shipper{store: s, id: f.id, dir: f.Dir}).ship(ctx)
 	}
@@ -96,29 +107,30 @@ func (s *Store) catchUp(ctx context.Context, f Folder, secret string, liveToo bo
 }
 
 // closeAbandoned retires a dead process's journal, whose lock the caller holds.
-func (s *Store) closeAbandoned(ctx context.Context, f Folder, secret string) error {
+func (s *Store) closeAbandoned(ctx context.Context, f Folder, secrets seal.Secrets) error {
 	if numbers, err := segments(f.Dir); err != nil {
 		return err
 	} else if numbers == nil { // as a death while making or deleting it leaves it
 		return os.RemoveAll(f.Dir)
 	}
 	err := s.checkDestination(f.Dir)
+	key, unknown := f.key(secrets)
 	if err == nil && !s.db.Local() {
-		err = f.CheckKey(secret) // as of a replica that was refused
+		err = unknown // as of a replica that was refused
 	}
 	if err != nil {
 		return err
 	}
-	return (&shipper{store: s, id: f.id, dir: f.Dir, owner: true}).retire(ctx, secret, stop{Recovered: true})
+	return (&shipper{store: s, id: f.id, dir: f.Dir, owner: true}).retire(ctx, key, stop{Recovered: true})
 }
 
 // retire ships a journal that nothing writes to any more, ends it and deletes it.
 // If it is interrupted it can be run again.
-func (s *shipper) retire(ctx context.Context, secret string, last stop) error {
+func (s *shipper) retire(ctx context.Context, key seal.Key, last stop) error {
 	if err := s.ship(ctx); err != nil {
 		return err
 	}
-	if err := s.end(ctx, secret, last); err != nil {
+	if err := s.end(ctx, key, last); err != nil {
 		return err
 	}
 	if err := s.ship(ctx); err != nil {
@@ -133,7 +145,7 @@ func (s *shipper) retire(ctx context.Context, secret string, last stop) error {
 
 // end gives each call that is still open an outcome, and writes the last entry.
 // It continues the chain from the database, which has all that was written.
-func (s *shipper) end(ctx context.Context, secret string, last stop) error {
+func (s *shipper) end(ctx context.Context, key seal.Key, last stop) error {
 	shipped, stopped, err := s.store.shipped(ctx, s.id)
 	if err != nil || stopped {
 		return err
@@ -147,7 +159,7 @@ func (s *shipper) end(ctx context.Context, secret string, last stop) error {
 		contents = append(contents, &content{Of: seq, End: &End{Outcome: wire.OutcomeUnknown, Reason: "the gateway stopped before it recorded an outcome"}})
 	}
 	last.Time, s.open = time.Now().UTC(), false
-	j := &journal{dir: s.dir, signer: newSigner(secret), head: shipped, segment: s.next.segment}
+	j := &journal{dir: s.dir, signer: newSigner(key), head: shipped, segment: s.next.segment}
 	for _, c := range append(contents, &content{Stop: &last}) {
 		if _, err := j.append(c, false); err != nil {
 			return errors.Join(err, j.close())

@@ -1,10 +1,10 @@
 package audit
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/internal/database"
@@ -41,21 +41,41 @@ func scanOne[T any](rows *sql.Rows) (value T, err error) {
 	return value, err
 }
 
-func collect[T any](ctx context.Context, db *database.DB, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+// querier is a database or a transaction.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+func each(ctx context.Context, db querier, use func(*sql.Rows) error, query string, args ...any) error {
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer rows.Close()
-	var all []T
 	for rows.Next() {
-		item, err := scan(rows)
-		if err != nil {
-			return nil, err
+		if err := use(rows); err != nil {
+			return err
 		}
-		all = append(all, item)
 	}
-	return all, rows.Err()
+	return rows.Err()
+}
+
+func collect[T any](ctx context.Context, db querier, scan func(*sql.Rows) (T, error), query string, args ...any) (all []T, err error) {
+	err = each(ctx, db, func(rows *sql.Rows) error {
+		item, err := scan(rows)
+		all = append(all, item)
+		return err
+	}, query, args...)
+	return all, err
+}
+
+// explain says of an error of the database's own where that is.
+func (s *Store) explain(err error) error {
+	if _, refusal := errors.AsType[*wire.Error](err); refusal || errors.Is(err, errOvertaken) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return s.db.Explain(err)
 }
 
 // errOvertaken says that another process shipped the start of a batch first.
@@ -66,17 +86,14 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 	b.endBlock()
 	err := s.db.Transact(ctx, func(tx *database.Tx) error {
 		w := &batchWriter{batch: b, tx: tx}
-		for _, step := range []func(context.Context) error{w.advance, w.insertBlocks, w.joinLateEnds, w.insertRunning, w.insertIndex} {
+		for _, step := range []func(context.Context) error{w.advance, w.insertBlocks, w.joinLateEnds, w.insertRunning, w.insertIndex, w.addCounts} {
 			if err := step(ctx); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	if errors.Is(err, errOvertaken) {
-		return err
-	}
-	return s.db.Explain(err)
+	return s.explain(err)
 }
 
 type batchWriter struct {
@@ -112,15 +129,17 @@ func (w *batchWriter) joinLateEnds(ctx context.Context) error {
 	for _, end := range w.lateEnds {
 		ends = append(ends, []any{end.seq, w.journal, end.of})
 	}
-	err := w.tx.Each(ctx, `UPDATE audit_late SET end_seq = $1 WHERE journal = $2 AND seq = $3 RETURNING began`, ends, func(i int, row database.Row) error {
+	err := w.tx.Each(ctx, `UPDATE audit_late SET end_seq = $1 WHERE journal = $2 AND seq = $3 RETURNING began, kind`, ends, func(i int, row database.Row) error {
 		end := w.lateEnds[i]
 		p := posting{ID: ID{w.journal, end.of}, end: end.seq}
-		err := row.Scan(&p.time)
+		var k kind
+		err := row.Scan(&p.time, &k)
 		if errors.Is(err, sql.ErrNoRows) {
-			return nil // the call's own entry was lost, which Verify reports
+			return nil // the call's own entry is past its retention, or was lost, which Verify reports
 		}
 		ended, w.postings = append(ended, []any{runningKey, p.time, w.journal, p.Seq}), append(w.postings, p)
-		w.list(term{FieldOutcome, string(end.outcome)}, new(recentTerm))
+		w.list(term{FieldOutcome, string(end.Outcome)}, new(recentTerm))
+		w.count(p.time, k, end.End)
 		return err
 	})
 	if err != nil {
@@ -134,25 +153,40 @@ func (w *batchWriter) insertRunning(ctx context.Context) error {
 	for seq, call := range w.running {
 		w.index(seq, call, 0, "")
 		p := posting{time: call.Time.UnixMicro(), ID: ID{w.journal, seq}}
-		rows = append(rows, []any{w.journal, seq, p.time})
+		rows = append(rows, []any{w.journal, seq, p.time, int(kindOf(call))})
 		w.pack(runningKey, []posting{p})
 	}
-	return w.tx.Each(ctx, `INSERT INTO audit_late (journal, seq, began, end_seq) VALUES ($1, $2, $3, 0)`, rows, nil)
+	return w.tx.Each(ctx, `INSERT INTO audit_late (journal, seq, began, end_seq, kind) VALUES ($1, $2, $3, 0, $4)`, rows, nil)
 }
 
 func (w *batchWriter) insertIndex(ctx context.Context) error {
-	var postings []posting
+	lists := make(map[int64][]int32, len(w.lists))
 	for t, list := range w.lists {
+		key := t.key()
+		if other := lists[key]; other != nil { // a caller can choose two values with one hash
+			*list = slices.Compact(slices.Sorted(slices.Values(append(*list, other...))))
+		}
+		lists[key] = *list
+	}
+	var postings []posting
+	// In the order of the index, each of its pages is visited once.
+	for _, key := range slices.Sorted(maps.Keys(lists)) {
 		postings = postings[:0]
-		for _, place := range *list {
+		for _, place := range lists[key] {
 			postings = append(postings, w.postings[place])
 		}
-		w.pack(t.key(), postings)
+		w.pack(key, postings)
 	}
-	// In the order of the index, each of its pages is visited once.
-	slices.SortFunc(w.indexRows, func(a, b []any) int { return cmp.Compare(a[0].(int64), b[0].(int64)) })
-	// A conflict takes two terms of one record with the same hash, and must not stall the shipper.
 	return w.tx.Each(ctx, `INSERT INTO audit_index (key, newest, journal, seq, postings) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`, w.indexRows, nil)
+}
+
+func (w *batchWriter) addCounts(ctx context.Context) error {
+	var rows [][]any
+	for c, n := range w.counts {
+		rows = append(rows, []any{c.minute, w.journal, int(c.kind), string(c.outcome), c.bucket, n})
+	}
+	return w.tx.Each(ctx, `INSERT INTO audit_counts (minute, journal, kind, outcome, bucket, count) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (minute, journal, kind, outcome, bucket) DO UPDATE SET count = audit_counts.count + $6`, rows, nil)
 }
 
 func (w *batchWriter) pack(key int64, postings []posting) {

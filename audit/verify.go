@@ -1,126 +1,186 @@
 package audit
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 )
 
-// Verified is how much of the log was found intact.
+// Verified is what a check of the whole log has found.
 type Verified struct {
-	Journals, Entries int64
+	// Faults has the first of each journal, the earliest first. It is empty if the log is intact.
+	Faults   []*Fault `json:"faults"`
+	Records  int64    `json:"records"`
+	Entries  int64    `json:"entries"`
+	Journals int      `json:"journals"`
+	// Open is how many of the journals have no last entry, so that only a checkpoint shows where they end.
+	Open int `json:"open"`
+	// Horizon is the time before which retention has removed records.
+	Horizon time.Time `json:"horizon,omitzero"`
+	// Keys has, for the id of each key, the time of the last entry that it has signed.
+	Keys map[string]time.Time `json:"keys"`
+	// Checkpoints is how many were compared, and Unsigned how many more no secret of the gateway's has signed.
+	Checkpoints int `json:"checkpoints"`
+	Unsigned    int `json:"unsignedCheckpoints"`
 }
 
-// Verify checks the chain of every journal in the database. The error names the
-// first entry that is not as it was written.
-func (s *Store) Verify(ctx context.Context, secret string) (Verified, error) {
-	ids, err := collect(ctx, s.db, scanOne[JournalID], `SELECT id FROM audit_journals UNION SELECT journal FROM audit_blocks ORDER BY 1`)
-	var done Verified
+// maxFaults is how many a check reports.
+const maxFaults = 100
+
+// verification is one check of one snapshot of the database.
+type verification struct {
+	Verified
+	db          querier
+	keys        keyring
+	journals    []JournalID // sorted
+	checkpoints map[JournalID][]Checkpoint
+	ledger      *ledger
+	progress    func(float64)
+	expected    int64 // entries
+}
+
+// Verify checks each journal's chain, compares it with checkpoints, and checks that all which
+// queries go by follows from the chains. progress may be nil. An error says that it could not tell.
+func (s *Store) Verify(ctx context.Context, secrets seal.Secrets, checkpoints []Checkpoint, progress func(float64)) (Verified, error) {
+	tx, err := s.db.Snapshot(ctx)
 	if err != nil {
-		return done, err
+		return Verified{}, s.explain(err)
 	}
-	verifiers := map[JournalID]*verifier{}
-	for _, id := range ids {
-		v := &verifier{signer: newSigner(secret), journals: ids, id: id, head: origin(id)}
-		verifiers[id] = v
-		if err := v.run(ctx, s); err != nil {
-			return done, err
-		}
-		done.Journals, done.Entries = done.Journals+1, done.Entries+v.head.seq
+	defer tx.Rollback() //nolint:errcheck // it has changed nothing
+	v := &verification{db: tx, keys: newKeyring(secrets), checkpoints: map[JournalID][]Checkpoint{}, progress: progress}
+	if v.Keys = map[string]time.Time{}; progress == nil {
+		v.progress = func(float64) {}
 	}
-	// Queries go by the index, and would not show a record that it has lost.
-	for p, err := range s.postings(ctx, &Filter{}) {
-		if err != nil {
-			return done, err
-		} else if v := verifiers[p.Journal]; v != nil && p.Seq <= v.head.seq {
-			v.unindexed--
+	for _, c := range checkpoints {
+		if v.Unsigned++; checkMark(v.keys.marks, c.signed(), c.signature) {
+			v.Unsigned, v.Checkpoints = v.Unsigned-1, v.Checkpoints+1
+			v.checkpoints[c.journal] = append(v.checkpoints[c.journal], c)
 		}
 	}
-	for _, id := range ids {
-		if n := verifiers[id].unindexed; n != 0 {
-			return done, fmt.Errorf("the index is damaged: it differs by %d records from the journal %v", max(n, -n), id)
+	if len(checkpoints) > 0 && v.Checkpoints == 0 {
+		return v.Verified, errUnsigned
+	}
+	err = v.run(ctx)
+	slices.SortStableFunc(v.Faults, func(a, b *Fault) int { return a.Time.Compare(b.Time) })
+	v.Faults = v.Faults[:min(len(v.Faults), maxFaults)]
+	return v.Verified, s.explain(err)
+}
+
+func (v *verification) run(ctx context.Context) error {
+	horizon, err := horizonOf(ctx, v.db)
+	if v.ledger = newLedger(horizon); horizon > 0 {
+		v.Horizon = time.UnixMicro(horizon).UTC()
+	}
+	if err == nil {
+		v.journals, err = collect(ctx, v.db, scanOne[JournalID],
+			`SELECT id FROM audit_journals UNION SELECT journal FROM audit_blocks UNION SELECT journal FROM audit_cuts ORDER BY 1`)
+	}
+	if err == nil {
+		err = v.db.QueryRowContext(ctx, `SELECT CAST(coalesce(sum(last_seq - coalesce(seq, 0)), 0) AS bigint) FROM audit_journals LEFT JOIN audit_cuts ON journal = id`).Scan(&v.expected)
+	}
+	for i := 0; i < len(v.journals) && err == nil; i++ {
+		err = v.note(v.checkJournal(ctx, v.journals[i]))
+	}
+	for _, id := range slices.Sorted(maps.Keys(v.checkpoints)) {
+		if last := slices.MaxFunc(v.checkpoints[id], bySeq); !v.has(id) {
+			v.Faults = append(v.Faults, &Fault{ID{id, 1}.String(), time.Unix(last.time, 0).UTC(),
+				fmt.Sprintf("the journal %v is missing, and had %d entries at the checkpoint of %s", id, last.head.seq, last.when())})
 		}
 	}
-	return done, nil
-}
-
-// verifier follows one journal's chain.
-type verifier struct {
-	*signer
-	journals []JournalID
-	id       JournalID
-	head     head
-	// unindexed counts its records, less those that the index has.
-	unindexed int
-}
-
-func (v *verifier) broken(format string, args ...any) error {
-	return fmt.Errorf("the chain is broken at entry %v: %s", ID{v.id, v.head.seq + 1}, fmt.Sprintf(format, args...))
-}
-
-func (v *verifier) run(ctx context.Context, s *Store) error {
-	shipped, _, err := s.shipped(ctx, v.id)
-	if err != nil {
+	if err != nil || v.Faults != nil { // the rest cannot agree with a chain that is broken
 		return err
 	}
-	var open openBlock
-	for after := int64(-1 << 63); ; {
-		blocks, err := collect(ctx, s.db, func(rows *sql.Rows) (b block, err error) {
-			err = rows.Scan(&b.first, &b.entries)
-			return b, err
-		}, `SELECT first_seq, entries FROM audit_blocks WHERE journal = $1 AND first_seq > $2 ORDER BY first_seq LIMIT 64`, v.id, after)
-		if err != nil {
-			return err
-		}
-		if blocks == nil {
-			break
-		}
-		for _, b := range blocks {
-			if after = b.first; b.first != v.head.seq+1 {
-				return v.broken("the next stored entry is number %d", b.first)
-			}
-			if err := open.unpack(b.entries); err != nil {
-				return v.broken("its block cannot be unpacked: %v", err)
-			}
-			for _, line := range open.lines {
-				if err := v.check(line); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	if v.head.seq < shipped.seq {
-		return v.broken("it is missing, and so is all up to number %d", shipped.seq)
-	}
-	return nil
+	return v.note(v.checkDerived(ctx))
 }
 
-func (v *verifier) check(line []byte) error {
-	signed := line[:max(len(line)-macTrailer, 0)]
-	next := v.sign(v.head, signed)
-	intact := bytes.Equal(line[len(signed):], slices.Concat([]byte(macOpen), next.mac[:], []byte(macClose)))
-	if !intact || next.seq == 1 {
-		e, err := parseEntry(line)
-		switch {
-		case err != nil:
-			return v.broken("it cannot be read: %v", err)
-		case e.Seq != next.seq:
-			return v.broken("entry number %d stands in its place", e.Seq)
-		case e.KeyID != v.keyID:
-			return v.broken("it is signed with the key %.20q, and this secret gives the key %q", e.KeyID, v.keyID)
-		case !intact:
-			return v.broken("it was changed after it was signed")
-		case e.Start != nil:
-			if after, ok := parseJournalID(e.Start.After); ok && !slices.Contains(v.journals, after) {
-				return v.broken("the journal before it, %v, is missing", after)
+// note keeps a fault, and returns any other error.
+func (v *verification) note(err error) error {
+	if fault, ok := errors.AsType[*Fault](err); ok {
+		v.Faults = append(v.Faults, fault)
+		return nil
+	}
+	return err
+}
+
+func (v *verification) has(id JournalID) bool {
+	_, found := slices.BinarySearch(v.journals, id)
+	return found
+}
+
+func bySeq(a, b Checkpoint) int { return cmp.Compare(a.head.seq, b.head.seq) }
+
+// The chains are about this much of the work.
+const chainsShare = 0.7
+
+func (v *verification) checkJournal(ctx context.Context, id JournalID) error {
+	c, err := openChain(ctx, v.db, v.keys, id)
+	if v.Journals++; err != nil {
+		return err
+	}
+	checkpoints := slices.SortedFunc(slices.Values(v.checkpoints[id]), bySeq)
+	compare := func(e *entry) error {
+		for ; len(checkpoints) > 0 && checkpoints[0].head.seq <= e.Seq; checkpoints = checkpoints[1:] {
+			if first := checkpoints[0]; first.head.seq == e.Seq && string(first.head.mac[:]) != e.MAC {
+				return &Fault{ID{id, e.Seq}.String(), c.time, fmt.Sprintf(
+					"the chain is not the one of the checkpoint of %s: entry %v, or one since the checkpoint before, was written anew by a holder of the secret", first.when(), ID{id, e.Seq})}
 			}
 		}
+		return nil
 	}
-	if _, rest, _ := bytes.Cut(line, []byte(`",`)); bytes.HasPrefix(rest, []byte(`"call":`)) { // which follows the key id
-		v.unindexed++
+	if err := compare(&entry{Link: Link{Seq: c.head.seq, MAC: string(c.head.mac[:])}}); err != nil {
+		return err
 	}
-	v.head = next
+	records := v.ledger.journal(v.db, id)
+	err = c.follow(ctx, v.db, func(entries []*entry) (bool, error) {
+		for _, e := range entries {
+			if err := cmp.Or(compare(e), records.take(ctx, e)); err != nil {
+				return false, err
+			} else if v.Entries++; e.Call != nil && e.Call.Time.UnixMicro() >= v.ledger.horizon {
+				v.Records++
+			}
+		}
+		v.progress(chainsShare * min(float64(v.Entries)/float64(max(v.expected, 1)), 1))
+		return true, nil
+	})
+	if c.signer != nil && c.time.After(v.Keys[c.signer.keyID]) {
+		v.Keys[c.signer.keyID] = c.time
+	}
+	if err != nil {
+		return err
+	} else if len(checkpoints) > 0 {
+		last := checkpoints[len(checkpoints)-1]
+		return c.broken("it is missing, and so is all up to number %d, which the checkpoint of %s has", last.head.seq, last.when())
+	}
+	return cmp.Or(v.checkEnds(ctx, c), records.close(ctx))
+}
+
+// checkEnds compares a chain with what the database says of its end, and looks for the journal before it.
+func (v *verification) checkEnds(ctx context.Context, c *chain) error {
+	var last int64
+	var mac string
+	var stopped bool
+	err := v.db.QueryRowContext(ctx, `SELECT last_seq, last_mac, stopped FROM audit_journals WHERE id = $1`, c.cut.journal).Scan(&last, &mac, &stopped)
+	if !stopped {
+		v.Open++
+	}
+	switch earlier, named := parseJournalID(c.earlier); {
+	case err != nil && !errors.Is(err, sql.ErrNoRows):
+		return err
+	case last > c.head.seq:
+		return c.broken("it is missing, and so is all up to number %d", last)
+	case stopped && !c.stopped && c.signer != nil:
+		return c.broken("it is missing, and so is all up to the journal's last")
+	case last != c.head.seq || mac != string(c.head.mac[:]) || c.stopped && !stopped:
+		return c.broken("the table audit_journals does not have the journal end before it")
+	case named && !v.has(earlier):
+		return &Fault{ID{earlier, 1}.String(), c.time, fmt.Sprintf("the journal %v is missing, which the journal %v names as the one before it", earlier, c.cut.journal)}
+	}
 	return nil
 }

@@ -23,7 +23,7 @@ const maxCached = 20_000
 type Authenticator struct {
 	config   *config.Config
 	policy   *policy.Policy
-	key      seal.Key
+	keys     seal.Keys
 	registry *registry.Mirror
 	keySets  map[string]*keySet // by issuer
 
@@ -42,9 +42,9 @@ type verified struct {
 
 // New returns the Authenticator that a config describes, and starts to fetch its issuers' keys.
 // Those that previous, which may be nil, has fetched are kept.
-func New(c *config.Config, rules *policy.Policy, secret string, mirror *registry.Mirror, previous *Authenticator) *Authenticator {
+func New(c *config.Config, rules *policy.Policy, secrets seal.Secrets, mirror *registry.Mirror, previous *Authenticator) *Authenticator {
 	a := &Authenticator{
-		config: c, policy: rules, key: seal.Derive(secret, seal.Tokens), registry: mirror,
+		config: c, policy: rules, keys: secrets.Keys(seal.Tokens), registry: mirror,
 		keySets: map[string]*keySet{}, verified: map[string]verified{},
 	}
 	for _, issuer := range c.Auth.Issuers {

@@ -96,6 +96,7 @@ func (a *Authenticator) verifyJWT(text string) (v verified, _ error) {
 func (a *Authenticator) keyFor(t *jwt.Token, issuer string, v *verified) (any, error) {
 	id, _ := t.Header["kid"].(string)
 	algorithm, own, set := t.Method.Alg(), issuer == config.OwnIssuer, a.keySets[issuer]
+	key, known := a.keys.Find(id)
 	switch {
 	case !own && set == nil:
 		return nil, unknownIssuer(a.config, issuer)
@@ -105,10 +106,10 @@ func (a *Authenticator) keyFor(t *jwt.Token, issuer string, v *verified) (any, e
 		return nil, fmt.Errorf("the token's algorithm (alg) is not accepted: it is %s", algorithm)
 	case t.Header["crit"] != nil:
 		return nil, errors.New("the token needs an extension (crit) that the gateway does not have")
-	case own && id != a.key.ID:
+	case own && !known:
 		return nil, errors.New("the token was not signed with this gateway's secret")
 	case own:
-		return a.key.Bytes, nil
+		return key.Bytes, nil
 	}
 	v.from, v.keys = set, set.current()
 	return v.keys.matching(id, algorithm)

@@ -1,5 +1,6 @@
 -- One replica's heartbeat. KEYS[1] is the hash of members: each has a field
--- "r:ID" with the value "EXPIRY KEY DATABASE STATE NAME".
+-- "r:ID" with the value "EXPIRY KEYS DATABASE STATE NAME". KEYS is the ids of
+-- its secrets, oldest first, so that a rotation only makes it longer.
 -- Returns a verdict, Redis's time, and the hash.
 local field, entry, key, database = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local joining, compare = ARGV[5] == '1', ARGV[6] == '1'
@@ -26,7 +27,8 @@ for other, value in pairs(all) do
   local expiry, itsKey, itsDatabase = string.match(value, '^(%d+) (%S+) (%S+) ')
   if expiry and other ~= field then
     local lapsed = tonumber(expiry) < now
-    local differs = itsKey ~= key or (itsDatabase ~= database and itsDatabase ~= '-' and database ~= '-')
+    local fits = itsKey:sub(1, #key) == key or key:sub(1, #itsKey) == itsKey
+    local differs = not fits or (itsDatabase ~= database and itsDatabase ~= '-' and database ~= '-')
     if compare and differs and not lapsed then
       return {'differs', now, {other, value}}
     elseif lapsed and now - since >= lease then

@@ -36,7 +36,7 @@ var (
 // Options configures a Cluster.
 type Options struct {
 	RedisURL string // empty for a cluster of one
-	Secret   string
+	Secrets  seal.Secrets
 	Name     string // of this replica, for people
 	Database string // the id of its database; empty until that is known
 }
@@ -47,7 +47,8 @@ type Cluster struct {
 	self   Replica
 	name   string
 	cipher *seal.Cipher
-	names  seal.Key
+	names  seal.Key // of the oldest secret, so that a rotation moves no record
+	keys   keyList
 	store  store
 	meters localMeters
 	redis  *redisStore // the same store; nil in a cluster of one
@@ -75,9 +76,10 @@ type Cluster struct {
 
 // New returns a cluster that this process has not joined, and whose records it can read.
 func New(options Options) (*Cluster, error) {
+	names := options.Secrets.Keys(seal.SharedNames)
 	c := &Cluster{
 		self: Replica(rand.Text()[:10]), name: options.Name,
-		cipher: seal.NewCipher(options.Secret, seal.Shared), names: seal.Derive(options.Secret, seal.SharedNames),
+		cipher: seal.NewCipher(options.Secrets, seal.Shared), names: names[len(names)-1], keys: listKeys(names),
 		refused: make(chan error, 1), changed: wire.NewSignal(), handlers: map[string]handler{},
 	}
 	c.pulse.database = options.Database
@@ -136,6 +138,9 @@ func (c *Cluster) Refused() <-chan error { return c.refused }
 
 // Self returns this replica.
 func (c *Cluster) Self() Replica { return c.self }
+
+// Name returns what people call this replica.
+func (c *Cluster) Name() string { return c.name }
 
 // Shared reports whether there can be other replicas.
 func (c *Cluster) Shared() bool { return c.redis != nil }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/property"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // join returns a member that is set up by prepare.
 func join(t *testing.T, url string, prepare func(*Cluster)) *Cluster {
-	c := must(New(Options{RedisURL: url, Secret: "the secret of all the replicas of a test"}))
+	c := must(New(Options{RedisURL: url, Secrets: seal.Secrets{Current: "the secret of all the replicas of a test"}}))
 	if err := c.Join(); err != nil {
 		t.Fatal(err)
 	}

@@ -110,7 +110,7 @@ func (c *Cluster) beat() error {
 		id := life{c.self, p.life}
 		ctx, cancel := context.WithTimeout(context.Background(), redisTimeout)
 		reply, err := beatScript.Run(ctx, c.redis.client, []string{c.redis.membersKey()}, id.field(),
-			strings.Join([]string{c.names.ID, database, state, c.name}, " "), c.names.ID, database,
+			strings.Join([]string{string(c.keys), database, state, c.name}, " "), string(c.keys), database,
 			!p.joined, !p.accepted, LeasePeriod.Milliseconds(), suspectAfter.Milliseconds()).Slice()
 		if cancel(); err != nil {
 			if refusal := c.redis.refusal(err); refusal != nil && c.members.Load().self.replica == "" {
@@ -160,11 +160,11 @@ func parseBeat(reply []any) (verdict string, others []Member) {
 }
 
 // ErrOtherSecret is in the error for a replica whose secret is not that of the others.
-var ErrOtherSecret = errors.New("give them all the same secret")
+var ErrOtherSecret = errors.New("give them all the same secret, or for a rotation put theirs first in previousSecrets")
 
 func (c *Cluster) difference(other Member, database string) error {
-	if other.Key != c.names.ID {
-		return fmt.Errorf("this replica's secret differs from that of the live replica %s (key %s here, %s there): %w", other.Name, c.names.ID, other.Key, ErrOtherSecret)
+	if !c.keys.fits(other.keys) {
+		return fmt.Errorf("this replica's secret differs from that of the live replica %s (key %s here, %s there): %w", other.Name, c.keys, other.keys, ErrOtherSecret)
 	}
 	return fmt.Errorf("this replica's database differs from that of the live replica %s (id %s here, %s there): give them all the same databaseUrl", other.Name, database, other.Database)
 }
@@ -174,7 +174,7 @@ func (c *Cluster) difference(other Member, database string) error {
 func (c *Cluster) Compare(database string) error {
 	members, err := c.Members()
 	for _, m := range members {
-		if !m.Suspect() && (m.foreign || m.Database != database && m.Database != unknownDatabase && database != "") {
+		if !m.Suspect() && (!c.keys.fits(m.keys) || m.Database != database && m.Database != unknownDatabase && database != "") {
 			return c.difference(m, database)
 		}
 	}

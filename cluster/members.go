@@ -31,12 +31,11 @@ const (
 type Member struct {
 	Replica  Replica
 	Name     string
-	Key      string // the id of its secret
 	Database string
 	Retired  bool
-	foreign  bool          // it has another secret
 	Silent   time.Duration // since its last heartbeat
 
+	keys keyList
 	life life
 }
 
@@ -51,7 +50,7 @@ func parseMember(field, value string, now time.Time) (m Member, ok bool) {
 		return m, false
 	}
 	expiry, _ := strconv.ParseInt(parts[0], 10, 64)
-	m = Member{Replica: Replica(replica), Key: parts[1], Database: parts[2], Retired: parts[3] == stateRetired, Name: parts[4]}
+	m = Member{Replica: Replica(replica), keys: keyList(parts[1]), Database: parts[2], Retired: parts[3] == stateRetired, Name: parts[4]}
 	m.life.replica, m.Silent = m.Replica, LeasePeriod-time.UnixMilli(expiry).Sub(now)
 	m.life.n, _ = strconv.Atoi(n)
 	return m, true
@@ -67,7 +66,6 @@ func (c *Cluster) Members() (all []Member, err error) {
 		fields, err := r.HGetAll(ctx, c.redis.membersKey()).Result()
 		for field, value := range fields {
 			if m, ok := parseMember(field, value, now); ok {
-				m.foreign = m.Key != c.names.ID
 				all = append(all, m)
 			}
 		}
@@ -83,6 +81,7 @@ type members struct {
 	rejoined time.Time // zero in the first life
 	peers    map[Replica]*peer
 	states   map[Replica]Member
+	behind   int // how many rotations of the secret some peer has not had
 }
 
 func (c *Cluster) setMembers(self life, others []Member) {
@@ -99,12 +98,13 @@ func (c *Cluster) setMembers(self life, others []Member) {
 			continue
 		}
 		before, known := old.states[m.Replica]
-		if next.states[m.Replica] = m; m.Key != c.names.ID {
+		if next.states[m.Replica] = m; !c.keys.fits(m.keys) {
 			if !known && !m.Suspect() {
 				slog.Error("a replica with another secret uses the same Redis, and is ignored", "replica", m.Name)
 			}
 			continue
 		}
+		next.behind = max(next.behind, c.keys.rotations()-m.keys.rotations())
 		p := old.peers[m.Replica]
 		if p == nil || p.self != self || p.other != m.life {
 			p = newPeer(c, self, m.life)

@@ -106,11 +106,32 @@ type Role struct {
 	Allow   []Rule     `yaml:"allow"`
 	Deny    []Selector `yaml:"deny"`
 	Approve []Selector `yaml:"approve"` // the held calls of others that its members may approve
+
+	Permissions []Permission `yaml:"permissions"`
 }
 
-// RoleNames returns every role, the built-in one included, sorted.
+// Permission is a use of the admin API and the console.
+type Permission string
+
+// The permissions.
+const (
+	ReadRecords  Permission = "readRecords"
+	ReadPayloads Permission = "readPayloads"
+	Administer   Permission = "administer"
+)
+
+func (Permission) choices() []string { return []string{"readRecords", "readPayloads", "administer"} }
+
+// BuiltInRoles has the permissions of the roles that need no definition. Only [AdminRole] can use servers.
+var BuiltInRoles = map[string][]Permission{
+	AdminRole:  {ReadRecords, ReadPayloads, Administer},
+	"auditor":  {ReadRecords, ReadPayloads},
+	"operator": {ReadRecords, Administer},
+}
+
+// RoleNames returns every role, the built-in ones included, sorted.
 func (c *Config) RoleNames() []string {
-	names := append(slices.Collect(maps.Keys(c.Roles)), AdminRole)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(c.Roles)), maps.Keys(BuiltInRoles))
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -153,7 +174,7 @@ type Approvals struct {
 	Webhook Webhook       `yaml:"webhook"`
 }
 
-// Webhook is where approvers are told of a call.
+// Webhook is where the gateway posts something.
 type Webhook struct {
 	URL     string            `yaml:"url"` // empty if there is none
 	Headers map[string]string `yaml:"headers"`

@@ -47,8 +47,12 @@ func (l *loader) checkAccess(fault faulter) {
 	for name, profile := range c.Profiles {
 		l.checkProfile(name, profile, fault)
 	}
-	if hook := &c.Approvals.Webhook; hook.URL != "" || l.places["approvals.webhook"].key != "" {
-		at := func(key, format string, args ...any) { fault("approvals.webhook."+key, format, args...) }
+	l.checkWebhook(&c.Approvals.Webhook, "approvals.webhook", fault)
+}
+
+func (l *loader) checkWebhook(hook *Webhook, key string, fault faulter) {
+	if hook.URL != "" || l.places[key].key != "" {
+		at := func(inner, format string, args ...any) { fault(key+"."+inner, format, args...) }
 		(&Server{URL: hook.URL, Headers: hook.Headers, TLS: hook.TLS}).checkRemote(at, false)
 		l.readTLS(&hook.TLS, l.dir, at)
 	}
@@ -104,7 +108,7 @@ func (c *Config) checkRoleNames(key string, roles []string, fault faulter) {
 // CheckRoles fails for the first role that the config does not have.
 func (c *Config) CheckRoles(roles []string) error {
 	for _, role := range roles {
-		if _, defined := c.Roles[role]; !defined && role != AdminRole {
+		if _, defined := c.Roles[role]; !defined && BuiltInRoles[role] == nil {
 			return fmt.Errorf("there is no role %+q: %s", role, Suggest(role, c.RoleNames()))
 		}
 	}
@@ -121,8 +125,10 @@ func (c *Config) checkMembers(key string, members []string, fault faulter) {
 
 func (l *loader) checkRole(name string, r Role, fault faulter) {
 	key := "roles." + name
-	if name == AdminRole && (r.Allow != nil || r.Deny != nil || r.Approve != nil) {
-		fault(key, "is built in and may do everything: it takes only members")
+	if BuiltInRoles[name] != nil && (r.Allow != nil || r.Deny != nil || r.Approve != nil || r.Permissions != nil) {
+		fault(key, "is built in: it takes only members")
+	} else if slices.Contains(r.Permissions, ReadPayloads) && !slices.Contains(r.Permissions, ReadRecords) {
+		fault(key+".permissions", "has %s, which needs %s too", ReadPayloads, ReadRecords)
 	}
 	l.config.checkMembers(key, r.Members, fault)
 	for i := range r.Allow {

@@ -17,29 +17,31 @@ import (
 // Config is a checked configuration, with its defaults filled in and its paths
 // made absolute. docs/configuration.md describes each key.
 type Config struct {
-	Listen         string                `yaml:"listen"`
-	PublicURL      string                `yaml:"publicUrl"` // empty: made from the listener's address
-	TLS            ListenerTLS           `yaml:"tls" json:"-"`
-	DataDir        string                `yaml:"dataDir"`
-	Secret         string                `yaml:"secret"`      // empty: kept in DataDir
-	RedisURL       string                `yaml:"redisUrl"`    // empty: memory
-	DatabaseURL    string                `yaml:"databaseUrl"` // empty: SQLite in DataDir
-	Replica        string                `yaml:"replica"`     // empty: made from the host's name
-	Shutdown       Shutdown              `yaml:"shutdown"`
-	AllowedOrigins []string              `yaml:"allowedOrigins"`
-	TrustedProxies []Network             `yaml:"trustedProxies"`
-	MaxNameLength  int                   `yaml:"maxNameLength"`
-	Include        []string              `yaml:"include"`
-	Servers        map[string]*Server    `yaml:"mcpServers"`
-	Auth           Auth                  `yaml:"auth"`
-	Roles          map[string]Role       `yaml:"roles"`
-	RateLimits     map[string]*RateLimit `yaml:"rateLimits"`
-	Approvals      Approvals             `yaml:"approvals"`
-	Profiles       map[string]*Profile   `yaml:"profiles"`
-	Cache          []CacheRule           `yaml:"cache"`
-	Audit          Audit                 `yaml:"audit"`
-	Limits         Limits                `yaml:"limits"`
-	LLM            LLM                   `yaml:"llm"`
+	Listen          string                `yaml:"listen"`
+	PublicURL       string                `yaml:"publicUrl"` // empty: made from the listener's address
+	TLS             ListenerTLS           `yaml:"tls" json:"-"`
+	DataDir         string                `yaml:"dataDir"`
+	Secret          string                `yaml:"secret"` // empty: kept in DataDir
+	PreviousSecrets []string              `yaml:"previousSecrets"`
+	RevokedSecrets  []string              `yaml:"revokedSecrets"`
+	RedisURL        string                `yaml:"redisUrl"`    // empty: memory
+	DatabaseURL     string                `yaml:"databaseUrl"` // empty: SQLite in DataDir
+	Replica         string                `yaml:"replica"`     // empty: made from the host's name
+	Shutdown        Shutdown              `yaml:"shutdown"`
+	AllowedOrigins  []string              `yaml:"allowedOrigins"`
+	TrustedProxies  []Network             `yaml:"trustedProxies"`
+	MaxNameLength   int                   `yaml:"maxNameLength"`
+	Include         []string              `yaml:"include"`
+	Servers         map[string]*Server    `yaml:"mcpServers"`
+	Auth            Auth                  `yaml:"auth"`
+	Roles           map[string]Role       `yaml:"roles"`
+	RateLimits      map[string]*RateLimit `yaml:"rateLimits"`
+	Approvals       Approvals             `yaml:"approvals"`
+	Profiles        map[string]*Profile   `yaml:"profiles"`
+	Cache           []CacheRule           `yaml:"cache"`
+	Audit           Audit                 `yaml:"audit"`
+	Limits          Limits                `yaml:"limits"`
+	LLM             LLM                   `yaml:"llm"`
 
 	Files    []string // the files that were read, the main one first
 	Disabled []string // the keys of the servers that are switched off
@@ -118,36 +120,6 @@ const (
 
 func (Isolation) choices() []string { return []string{"session", "user", "shared"} }
 
-// Audit says what records hold and when they reach the disk.
-type Audit struct {
-	Payloads    Payloads `yaml:"payloads"`
-	PayloadSize Size     `yaml:"payloadSize"`
-	Sync        Sync     `yaml:"sync"`
-}
-
-// Payloads is how much of an exchange's content is recorded.
-type Payloads string
-
-// The values of Payloads.
-const (
-	NoPayloads   Payloads = "none"
-	Arguments    Payloads = "arguments"
-	FullPayloads Payloads = "full"
-)
-
-func (Payloads) choices() []string { return []string{"none", "arguments", "full"} }
-
-// Sync is when the journal is flushed to the disk.
-type Sync string
-
-// The values of Sync.
-const (
-	SyncPeriodic Sync = "periodic"
-	SyncAlways   Sync = "always"
-)
-
-func (Sync) choices() []string { return []string{"periodic", "always"} }
-
 // Limits bounds what clients and servers can make the gateway hold.
 type Limits struct {
 	MessageSize      Size          `yaml:"messageSize"`
@@ -219,7 +191,7 @@ func (c *Config) SortedServers() []*Server {
 
 // Digest returns what is equal for replicas that are configured alike. It leaves out what
 // each has of its own. It is keyed, so no secret can be guessed from it.
-func (c *Config) Digest(secret string) string {
+func (c *Config) Digest(secrets seal.Secrets) string {
 	same := *c
 	same.Listen, same.DataDir, same.Replica, same.RedisURL, same.DatabaseURL, same.Files = "", "", "", "", "", nil
 	same.Servers = map[string]*Server{}
@@ -231,5 +203,5 @@ func (c *Config) Digest(secret string) string {
 		same.Servers[key] = &server
 	}
 	text, _ := json.Marshal(same) // it has no type that cannot be
-	return seal.Derive(secret, seal.ConfigDigest).Digest(text)[:12]
+	return secrets.Key(seal.ConfigDigest).Digest(text)[:12]
 }

@@ -18,7 +18,7 @@ import (
 type Options struct {
 	// Listen and DataDir, when set, replace the file's values.
 	Listen, DataDir string
-	// SkipServers leaves Servers, LLM and Approvals empty and reads no certificate, for a
+	// SkipServers leaves Servers, LLM, Approvals and Audit.OTLP empty and reads no certificate, for a
 	// command that serves nothing and so should not need those credentials.
 	SkipServers bool
 	// Outline, beside SkipServers, has Servers filled with how their items are named.
@@ -106,8 +106,11 @@ func (l *loader) ownFile(path string) {
 		switch {
 		case e.key == "mcpServers":
 			d.servers(e)
-		case l.SkipStores && (e.key == "redisUrl" || e.key == "databaseUrl"), l.SkipSecret && e.key == "secret":
+		case l.SkipStores && (e.key == "redisUrl" || e.key == "databaseUrl"), l.SkipSecret && slices.Contains([]string{"secret", "previousSecrets", "revokedSecrets"}, e.key):
 		case l.SkipRules && slices.Contains([]string{"roles", "rateLimits", "profiles", "cache", "limits", "tls"}, e.key):
+		case e.key == "audit" && l.SkipServers:
+			e.value = mapping(slices.DeleteFunc(d.entries(e.value, e.at), func(inner entry) bool { return inner.key == "otlp" }))
+			settings = append(settings, e)
 		case e.key != "llm" && e.key != "approvals" || !l.SkipServers:
 			settings = append(settings, e)
 		}

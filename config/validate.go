@@ -43,9 +43,6 @@ func (l *loader) validate(file string) {
 			fault(fmt.Sprintf("allowedOrigins[%d]", i), "%+q must be one origin, such as https://app.example.com", origin)
 		}
 	}
-	if _, given := l.places["secret"]; given && len(c.Secret) < seal.MinSecretLength {
-		fault("secret", "must have at least %d characters; remove the key to have one made", seal.MinSecretLength)
-	}
 	if c.MaxNameLength < shortestNameLimit || c.MaxNameLength > longestNameLimit {
 		fault("maxNameLength", "must be from %d to %d", shortestNameLimit, longestNameLimit)
 	}
@@ -55,11 +52,33 @@ func (l *loader) validate(file string) {
 	if len(c.Auth.AnonymousRoles) > 0 && !local {
 		fault("auth.anonymousRoles", "lets callers in with no token, so it needs listen and publicUrl on loopback")
 	}
+	l.checkSecrets(fault)
+	l.checkAudit(fault)
 	l.checkListenerTLS(fault)
 	l.checkAccess(fault)
 	l.checkNamespaces()
 	l.checkLLM(fault)
 	l.checkReplicas(fault)
+}
+
+func (l *loader) checkSecrets(fault faulter) {
+	c := l.config
+	if _, given := l.places["secret"]; given && len(c.Secret) < seal.MinSecretLength {
+		fault("secret", "must have at least %d characters; remove the key to have one made", seal.MinSecretLength)
+	}
+	seen := []string{c.Secret}
+	check := func(key string, secrets []string) {
+		for i, secret := range secrets {
+			if key := fmt.Sprintf("%s[%d]", key, i); len(secret) < seal.MinSecretLength {
+				fault(key, "is not a secret that the gateway can have had: those have at least %d characters", seal.MinSecretLength)
+			} else if slices.Contains(seen, secret) {
+				fault(key, "is there twice: a secret is the current one, a previous one or a revoked one")
+			}
+			seen = append(seen, secret)
+		}
+	}
+	check("previousSecrets", c.PreviousSecrets)
+	check("revokedSecrets", c.RevokedSecrets)
 }
 
 func (l *loader) checkReplicas(fault faulter) {

@@ -32,6 +32,27 @@ func (r *Rate) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// Span is a length of time that can be written in days too, as in 90d.
+type Span time.Duration
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *Span) UnmarshalText(text []byte) error {
+	number, inDays := strings.CutSuffix(string(text), "d")
+	if inDays {
+		number += "h"
+	}
+	const century = 100 * 365 * 24 * time.Hour
+	d, err := time.ParseDuration(number)
+	if inDays {
+		d = min(d, century/24+1) * 24
+	}
+	if err != nil || d <= 0 || d > century {
+		return errors.New("a length of time such as 15m, 8h or 30d")
+	}
+	*s = Span(d)
+	return nil
+}
+
 // Size is a number of bytes, written as in 32MiB or 500kB.
 type Size int
 

@@ -55,6 +55,18 @@ func (c *Config) KeepFixed(running *Config) (keys []string) {
 	if c.Limits.SessionIdle != running.Limits.SessionIdle {
 		c.Limits.SessionIdle, keys = running.Limits.SessionIdle, append(keys, "limits.sessionIdle")
 	}
+	if !slices.Equal(c.PreviousSecrets, running.PreviousSecrets) {
+		c.PreviousSecrets, keys = running.PreviousSecrets, append(keys, "previousSecrets")
+	}
+	if !slices.Equal(c.RevokedSecrets, running.RevokedSecrets) {
+		c.RevokedSecrets, keys = running.RevokedSecrets, append(keys, "revokedSecrets")
+	}
+	if c.Audit.Stdout != running.Audit.Stdout {
+		c.Audit.Stdout, keys = running.Audit.Stdout, append(keys, "audit.stdout")
+	}
+	if (c.Audit.OTLP.URL == "") != (running.Audit.OTLP.URL == "") {
+		c.Audit.OTLP, keys = running.Audit.OTLP, append(keys, "audit.otlp")
+	}
 	if (c.TLS.Certificate == nil) != (running.TLS.Certificate == nil) {
 		c.TLS, keys = running.TLS, append(keys, "tls")
 	}

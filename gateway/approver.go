@@ -34,8 +34,15 @@ func mayApprove(view *catalog.View, a *registry.Approval) bool {
 	})
 }
 
-// Approvals returns the open approvals that the caller may decide, and their own.
-func (g *Gateway) Approvals(ctx context.Context, req *wire.Request) (open []*registry.Approval, _ error) {
+// OpenApproval is an approval as one caller sees it.
+type OpenApproval struct {
+	registry.Approval
+	MayDecide bool `json:"mayDecide"`
+}
+
+// Approvals returns the open approvals that the caller may decide, and their own. Who administers sees the others too, without their arguments.
+func (g *Gateway) Approvals(ctx context.Context, req *wire.Request) (shown []OpenApproval, _ error) {
+	var open []*registry.Approval
 	x := g.newExchange(req, nil)
 	view := x.view()
 	_, err := x.finish(wire.Result{}, inRegistry(ctx, func(ctx context.Context) (err error) {
@@ -45,9 +52,16 @@ func (g *Gateway) Approvals(ctx context.Context, req *wire.Request) (open []*reg
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(open, func(a *registry.Approval) bool {
-		return (a.Issuer != req.Caller.Issuer || a.Subject != req.Caller.Subject) && !mayApprove(view, a)
-	}), nil
+	for _, a := range open {
+		approves := mayApprove(view, a)
+		if !approves && (a.Issuer != req.Caller.Issuer || a.Subject != req.Caller.Subject) {
+			if a.Arguments = nil; g.Permit(req.Caller, config.Administer) != nil {
+				continue
+			}
+		}
+		shown = append(shown, OpenApproval{*a, approves && !madeBy(a, req.Caller)})
+	}
+	return shown, nil
 }
 
 // Decide approves or denies a call of someone else's.

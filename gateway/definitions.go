@@ -15,6 +15,9 @@ import (
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
+// ToolChanged is the method in the audit record of a changed definition.
+const ToolChanged = "tools/changed"
+
 // maxUnseen bounds the listings that wait for the database. Past it each server keeps only its latest.
 const maxUnseen = 1000
 
@@ -101,7 +104,7 @@ func (g *Gateway) see(l listed, superseded bool) error {
 		if c.After != nil && !c.After.Accepted {
 			note, withheld = note+", and is withheld until it is accepted", withheld+1
 		}
-		return g.Event(audit.Call{Method: "tools/changed", Server: s.Key, Name: c.Name(), Arguments: details.Value()}, note, nil)
+		return g.Event(audit.Call{Method: ToolChanged, Server: s.Key, Name: c.Name(), Arguments: details.Value()}, note, nil)
 	})
 	if err == nil && withheld > 0 {
 		slog.Warn("new or changed tools are withheld until they are accepted: see gateway pins list", "server", s.Key, "tools", withheld)

@@ -45,7 +45,7 @@ type exchange struct {
 func (g *Gateway) newExchange(req *wire.Request, peer wire.Peer) *exchange {
 	x := &exchange{g: g, req: req, peer: peer, replica: g.cluster.Self(), reviews: g.reviews.Load(), call: audit.Call{
 		Time: req.Began, CallID: req.CallID, Client: req.Client.Name, Protocol: req.Client.Version,
-		Address: req.Address, Session: req.Session, Profile: req.Profile, Method: req.Method, TraceID: req.TraceID,
+		Address: req.Address, Session: req.Session, Profile: req.Profile, Method: req.Method, TraceID: req.TraceID, Routine: routine(req.Method),
 		Name: cmp.Or(req.Params.Text("name"), req.Params.Text("uri")),
 	}}
 	for _, answer := range req.Params.Child("inputResponses") {
@@ -69,7 +69,7 @@ func (x *exchange) callID() string {
 // part returns an exchange for something that happens within this one's call.
 func (x *exchange) part(method string, arguments wire.Value) *exchange {
 	part := &exchange{g: x.g, req: x.req, route: x.route, replica: x.replica, call: x.call}
-	part.call.Time, part.call.CallID, part.call.Method, part.call.Arguments = time.Now(), x.callID(), method, arguments
+	part.call.Time, part.call.CallID, part.call.Method, part.call.Arguments, part.call.Routine = time.Now(), x.callID(), method, arguments, false
 	return part
 }
 
@@ -129,8 +129,8 @@ func (x *exchange) describe(result wire.Result, err error) audit.End {
 	if err != nil {
 		e := wire.AsError(err)
 		end.Outcome, end.ErrorCode, end.Reason = e.Outcome, e.Code, cmp.Or(e.Reason, e.Message)
-		if e.Relayed() && payloads == config.NoPayloads {
-			end.Reason = "answered with an error" // whose text may repeat the arguments
+		if end.Relayed = e.Relayed(); end.Relayed && payloads == config.NoPayloads {
+			end.Reason, end.Relayed = audit.RelayedError, false
 		}
 		if x.route.Approval == config.ByApprover && x.note != "" {
 			end.Reason += "; " + x.note

@@ -29,7 +29,7 @@ const (
 // Gateway is a [wire.Handler] for requests whose caller is known.
 type Gateway struct {
 	setup    atomic.Pointer[setup]
-	secret   string
+	secrets  seal.Secrets
 	cluster  *cluster.Cluster
 	afar     afar
 	log      *audit.Log
@@ -56,10 +56,10 @@ type Gateway struct {
 }
 
 // New returns a gateway, and starts to connect to its servers.
-func New(c *config.Config, secret string, replicas *cluster.Cluster, log *audit.Log, store *registry.Store) *Gateway {
+func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, log *audit.Log, store *registry.Store) *Gateway {
 	g := &Gateway{
-		secret: secret, cluster: replicas, log: log, registry: registry.NewMirror(store, replicas, c.DataDir), results: newResults(replicas),
-		states: seal.NewBox[roundState](secret, seal.Rounds), tasks: seal.NewBox[taskState](secret, seal.Tasks),
+		secrets: secrets, cluster: replicas, log: log, registry: registry.NewMirror(store, replicas, c.DataDir), results: newResults(replicas),
+		states: seal.NewBox[roundState](secrets, seal.Rounds), tasks: seal.NewBox[taskState](secrets, seal.Tasks),
 		hub:     hub{listeners: map[wire.Owner][]*listener{}},
 		parking: parking{calls: map[string]*parked{}},
 		unseen:  unseen{more: wire.NewSignal()},

@@ -56,7 +56,7 @@ func (x *exchange) runParkable(ctx context.Context, run func(context.Context, wi
 	p := &parked{first: x, round: x, asks: make(chan *ask), done: make(chan struct{}), over: make(chan struct{})}
 	callCtx, cancel := context.WithCancelCause(x.g.ctx)
 	p.cancel = cancel
-	own := &permit{x.req, x, cancel}
+	own := &permit{req: x.req, call: x, end: cancel}
 	x.g.grant(own, x.reviews)
 	x.g.work.Go(func() {
 		defer close(p.done)

@@ -22,7 +22,7 @@ type setup struct {
 
 func (g *Gateway) newSetup(c *config.Config, previous *setup) *setup {
 	s := &setup{Config: c, policy: policy.New(c)}
-	s.auth = auth.New(c, s.policy, g.secret, g.registry, previous.auth)
+	s.auth = auth.New(c, s.policy, g.secrets, g.registry, previous.auth)
 	if c.LLM.URL != "" {
 		s.model = llm.New(c.LLM, g.cluster)
 	}

@@ -25,6 +25,14 @@ type ServerReport struct {
 	upstream.Status
 }
 
+// Isolation returns the one that the server has in effect.
+func (s ServerReport) Isolation() config.Isolation {
+	if s.Shared {
+		return config.Shared
+	}
+	return s.Server.Isolation
+}
+
 // Check connects to every server once, unless offline, and reports on them. It serves no client.
 func Check(ctx context.Context, c *config.Config, offline bool) *Report {
 	rules := policy.New(c)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -13,8 +14,9 @@ import (
 type permit struct {
 	req *wire.Request
 	// call is nil for a stream: what that carries is decided as it comes.
-	call *exchange
-	end  context.CancelCauseFunc
+	call  *exchange
+	needs []config.Permission
+	end   context.CancelCauseFunc
 }
 
 // Watch has end called if the caller of a stream loses their access, until release is.
@@ -74,6 +76,9 @@ func (g *Gateway) objection(p *permit) string {
 	}
 	if err != nil {
 		return auth.Reason(err)
+	}
+	if err := g.Permit(caller, p.needs...); err != nil {
+		return err.Error()
 	}
 	switch {
 	case p.req.Profile != "" && now.policy.Profile(p.req.Profile) == nil:

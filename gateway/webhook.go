@@ -1,14 +1,10 @@
 package gateway
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -56,25 +52,11 @@ func (g *Gateway) tellApprovers(a *registry.Approval) {
 	})
 }
 
-// post returns errors that do not have the URL, which is often the secret.
 func post(ctx context.Context, hook config.Webhook, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, webhookTimeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(body))
-	if err != nil {
-		return errors.New("the webhook's URL cannot be used")
-	}
-	req.Header.Set("Content-Type", wire.TypeJSON)
-	for name, value := range hook.Headers {
-		req.Header.Set(name, value)
-	}
-	resp, err := outbound.Client(hook.TLS.Config(), 0).Do(req)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("the webhook: %w", failure.Err)
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode/100 != 2 {
-		return fmt.Errorf("the webhook answered HTTP %d", resp.StatusCode)
+	if err := outbound.Post(ctx, hook.URL, hook.TLS.Config(), hook.Headers, wire.TypeJSON, body); err != nil {
+		return fmt.Errorf("the webhook: %w", err)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -40,7 +41,9 @@ func TestStore(t *testing.T) {
 			defer db.Close()
 			must(db.Prepare(t.Context()))
 			for name, test := range map[string]func(*testing.T, *Store){"keys and blocks": testState, "tools": testTools, "approvals": testApprovals} {
-				t.Run(name, func(t *testing.T) { test(t, NewStore(db, "the secret of a test, which is long enough")) })
+				t.Run(name, func(t *testing.T) {
+					test(t, NewStore(db, seal.Secrets{Current: "the secret of a test, which is long enough"}))
+				})
 			}
 		})
 	}

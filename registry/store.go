@@ -28,8 +28,8 @@ type Store struct {
 }
 
 // NewStore returns the registry of a database.
-func NewStore(db *database.DB, secret string) *Store {
-	return &Store{db, seal.NewCipher(secret, seal.Registry)}
+func NewStore(db *database.DB, secrets seal.Secrets) *Store {
+	return &Store{db, seal.NewCipher(secrets, seal.Registry)}
 }
 
 // The kinds of entries.

@@ -16,6 +16,7 @@ type peers struct {
 	late    *cluster.Topic[about[*wire.Message]]
 	answer  *cluster.Service[about[*wire.Message], bool]
 	idle    *cluster.Service[wire.Owner, map[string]time.Duration]
+	list    *cluster.Service[Search, []Summary]
 	resume  *Relay[about[resumption]]
 }
 
@@ -52,6 +53,9 @@ func newPeers(s *Store) peers {
 		}),
 		idle: cluster.NewService(c, "session.idle", func(_ context.Context, _ cluster.Replica, user wire.Owner) (map[string]time.Duration, error) {
 			return s.idleTimes(user), nil
+		}),
+		list: cluster.NewService(c, "session.list", func(_ context.Context, _ cluster.Replica, search Search) ([]Summary, error) {
+			return s.listHere(search), nil
 		}),
 		resume: NewRelay(c, "session.resume", func(m about[resumption]) (*Reader, func(), error) {
 			session := s.local(m.Owner, false)

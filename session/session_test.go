@@ -18,6 +18,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/property"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -38,7 +39,7 @@ func check(err error) {
 
 // open returns a replica's store, and what stops that replica.
 func open(t *testing.T, url string, limits config.Limits) (_ *Store, stop func()) {
-	c := must(cluster.New(cluster.Options{RedisURL: url, Secret: "the secret of all the replicas of a test"}))
+	c := must(cluster.New(cluster.Options{RedisURL: url, Secrets: seal.Secrets{Current: "the secret of all the replicas of a test"}}))
 	check(c.Join())
 	store := NewStore(c, limits, func(wire.Owner) {})
 	c.Start()

@@ -87,8 +87,10 @@ func refused(err error) bool {
 func (s *Server) explain(err error) error {
 	switch f := asFault(err); {
 	case f.what != "":
+		s.noteTrouble("a request: it " + s.describe(f))
 		return wire.Failuref(f.outcome, "server %s %s", s.config.Key, f.what).Because(f.outcome, "server "+s.config.Key+" "+s.describe(f))
 	case errors.Is(err, errTimeout):
+		s.noteTrouble("a request: it " + s.describe(err))
 		return wire.Failuref(wire.OutcomeTimeout, "server %s %s", s.config.Key, s.describe(err))
 	case refused(err) && wire.AsError(err).Reason == "":
 		return wire.AsError(err).Because(wire.OutcomeError, "server "+s.config.Key+" "+s.describe(err))

@@ -53,7 +53,11 @@ func startProcess(s *Server, owner wire.Owner) (*process, error) {
 	p := &process{cmd: cmd, stdin: stdin, stdout: stdout, stderr: stderr, scrub: s.scrub, logged: make(chan struct{}), exited: make(chan struct{})}
 	go func() {
 		defer close(p.logged)
-		_, _ = io.Copy(&p.log, stderr) // ends when stop closes it
+		var to io.Writer = &p.log
+		if owner == (wire.Owner{}) {
+			to = io.MultiWriter(to, &s.stderr)
+		}
+		_, _ = io.Copy(to, stderr) // ends when stop closes it
 	}()
 	go func() {
 		defer close(p.exited)

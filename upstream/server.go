@@ -23,6 +23,8 @@ type Server struct {
 	common   *link               // lists the catalog, and carries calls if the server is shared
 	dialect  atomic.Pointer[dialect]
 	noise    atomic.Int64
+	trouble  atomic.Pointer[Trouble]
+	stderr   tail // of the common link's processes
 	listed   atomic.Bool
 	isSelf   atomic.Bool  // it has turned out to be this gateway
 	links    int          // private ones; guarded by pool.mu
@@ -221,6 +223,9 @@ func (s *Server) report(status Status) {
 	before := s.status
 	s.status = status
 	s.statusMu.Unlock()
+	if status.Problem != "" {
+		s.noteTrouble(status.Problem)
+	}
 	switch key := s.config.Key; {
 	case status == before, status.State == Down && before.State == Down:
 	case status.State == Down:

@@ -100,7 +100,12 @@ var ErrUnknown = errors.New("it depends on arguments or claims that are not know
 
 // Holds evaluates the condition. Its errors quote no argument.
 func (c *Condition) Holds(in *Input) (bool, error) {
-	e := &evaluation{Input: *in}
+	e := evaluations.Get().(*evaluation)
+	defer func() {
+		*e = evaluation{}
+		evaluations.Put(e)
+	}()
+	e.Input = *in
 	e.args, e.claims = object{of: e, text: in.Args}, object{of: e, members: in.Caller.Claims}
 	out, _, err := c.program.Eval(e)
 	holds, isBool := out.(types.Bool)
@@ -139,6 +144,8 @@ type evaluation struct {
 	spent        int  // the bytes that were scanned
 	masked       bool // a masked value was read
 }
+
+var evaluations = sync.Pool{New: func() any { return new(evaluation) }}
 
 func (*evaluation) Parent() cel.Activation { return nil }
 

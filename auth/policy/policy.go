@@ -48,6 +48,7 @@ type role struct {
 	allow, deny []rule
 	approve     []*selector
 	personal    bool
+	permissions []config.Permission
 }
 
 type rule struct {
@@ -58,7 +59,7 @@ type rule struct {
 
 var serials atomic.Int64
 
-// New compiles a checked config, and adds the built-in role.
+// New compiles a checked config, and adds the built-in roles.
 func New(c *config.Config) *Policy {
 	p := &Policy{
 		serial: serials.Add(1), roles: map[string]*role{}, members: map[config.Member][]string{}, profiles: map[string]*Profile{},
@@ -72,7 +73,11 @@ func New(c *config.Config) *Policy {
 			p.members[member] = append(p.members[member], name)
 		}
 	}
-	p.roles[config.AdminRole] = &role{allow: []rule{{selector: everything, reason: AllowedBy + everything.place}}, approve: []*selector{everything}}
+	for name, permissions := range config.BuiltInRoles {
+		p.roles[name] = &role{permissions: permissions}
+	}
+	admin := p.roles[config.AdminRole]
+	admin.allow, admin.approve = []rule{{selector: everything, reason: AllowedBy + everything.place}}, []*selector{everything}
 	p.addScopes(c)
 	return p
 }
@@ -86,7 +91,7 @@ func membersOf(c *config.Config, entries []string) (all []config.Member) {
 }
 
 func (p *Policy) newRole(key string, source config.Role) *role {
-	r := new(role)
+	r := &role{permissions: source.Permissions}
 	for i, allow := range source.Allow {
 		s := p.newSelector(fmt.Sprintf("%s.allow[%d]", key, i), true, allow.Selector)
 		r.allow = append(r.allow, rule{s, allow.Approval, AllowedBy + s.place})
@@ -213,4 +218,13 @@ func (p *Policy) Approves(q *Query) bool {
 // ApprovesAny reports whether any of the roles has that permission.
 func (p *Policy) ApprovesAny(roles []string) bool {
 	return slices.ContainsFunc(roles, func(name string) bool { return p.role(name).approve != nil })
+}
+
+// Permissions returns those that any of the roles has, sorted.
+func (p *Policy) Permissions(roles []string) (all []config.Permission) {
+	for _, name := range roles {
+		all = append(all, p.role(name).permissions...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }

@@ -28,6 +28,8 @@ type Query struct {
 	Recorded bool
 	// Undescribed says that the tool's annotations are not known.
 	Undescribed bool
+	// AnyClaims says that the caller's claims and groups are not known.
+	AnyClaims bool
 }
 
 // NoArgs is the arguments of a request that has none.
@@ -99,6 +101,8 @@ func (s *selector) judge(q *Query, name readings) (verdict, error) {
 		return other, nil
 	case s.Condition == nil:
 		return met, nil
+	case q.AnyClaims && s.Condition.Personal:
+		return unknown, nil
 	}
 	in := condition.Input{Server: q.Server, Name: q.Name, Annotations: q.Annotations, Caller: q.Caller, Args: q.Args, Recorded: q.Recorded}
 	if !isTool {

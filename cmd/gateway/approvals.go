@@ -1,65 +1,20 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/gateway/admin"
-	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
-
-// adminClient calls the API of a running gateway, as the holder of GATEWAY_TOKEN.
-type adminClient struct {
-	source *source
-	url    string
-}
-
-func (c *adminClient) call(cmd *cobra.Command, method, path string, body []byte, into any) error {
-	base := cmp.Or(c.url, os.Getenv("GATEWAY_URL"))
-	if base == "" {
-		c.source.SkipServers, c.source.SkipStores, c.source.SkipSecret = true, true, true
-		loaded, err := c.source.load()
-		if err != nil {
-			return fmt.Errorf("name the gateway with --url, or by its config: %w", err)
-		}
-		base = baseURL(loaded, loaded.Listen)
-	}
-	token := strings.TrimSpace(os.Getenv("GATEWAY_TOKEN"))
-	if token == "" {
-		return errors.New("set GATEWAY_TOKEN to your own token or key: an approval is recorded under your name")
-	}
-	req, err := http.NewRequestWithContext(cmd.Context(), method, strings.TrimSuffix(strings.TrimRight(base, "/"), "/mcp")+admin.Path+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	req.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {wire.TypeJSON}}
-	resp, err := outbound.Client(nil, 30*time.Second).Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode == http.StatusOK {
-		return json.UnmarshalRead(resp.Body, into, audit.JSONOptions)
-	}
-	var failure admin.Failure
-	_ = json.UnmarshalRead(io.LimitReader(resp.Body, 1<<20), &failure) // a proxy may have answered
-	return errors.New(wire.Visible(cmp.Or(failure.Error, base+" answers "+resp.Status)))
-}
 
 func approvalsCommand(s *source) *cobra.Command {
 	client, asJSON := &adminClient{source: s}, false
@@ -75,7 +30,7 @@ func approvalsCommand(s *source) *cobra.Command {
 			var a registry.Approval
 			body, err := json.Marshal(decision)
 			if err == nil {
-				err = client.call(cmd, http.MethodPost, "/approvals/"+url.PathEscape(args[0])+"/"+verb, body, &a)
+				err = client.call(cmd.Context(), http.MethodPost, "/approvals/"+url.PathEscape(args[0])+"/"+verb, body, &a)
 			}
 			if err != nil {
 				return err
@@ -89,14 +44,14 @@ func approvalsCommand(s *source) *cobra.Command {
 		decide("approve", "Let a call run, once"), decide("deny", "Refuse a call"),
 		&cobra.Command{Use: "show ID", Short: "Show a call with all its arguments", Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
 			var a registry.Approval
-			if err := client.call(cmd, http.MethodGet, "/approvals/"+url.PathEscape(args[0]), nil, &a); err != nil {
+			if err := client.call(cmd.Context(), http.MethodGet, "/approvals/"+url.PathEscape(args[0]), nil, &a); err != nil {
 				return err
 			}
 			return show(cmd, &a)
 		}},
 		&cobra.Command{Use: "list", Short: "List those that you may decide, and your own", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 			var all admin.Approvals
-			if err := client.call(cmd, http.MethodGet, "/approvals", nil, &all); err != nil {
+			if err := client.call(cmd.Context(), http.MethodGet, "/approvals", nil, &all); err != nil {
 				return err
 			} else if asJSON {
 				return printJSON(cmd.OutOrStdout(), all)

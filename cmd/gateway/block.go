@@ -1,15 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/admin"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -17,6 +20,16 @@ import (
 const blockHelp = `A server is its key under mcpServers. A tool is its name as clients see it, or SERVER/NAME.
 A user is a subject or an email address. A token is the token or key itself, its
 credentialId in the audit log, or - to read it from stdin.`
+
+func blockOrder(cmd *cobra.Command, args []string, issuer string) (admin.BlockOrder, error) {
+	order := admin.BlockOrder{Kind: registry.BlockKind(args[0]), What: args[1], Issuer: issuer}
+	if order.Kind != registry.TokenBlock || order.What != "-" {
+		return order, nil
+	}
+	text, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 1<<20))
+	order.What = string(text)
+	return order, err
+}
 
 func blockCommand(s *source) *cobra.Command {
 	var issuer, reason string
@@ -31,18 +44,16 @@ func blockCommand(s *source) *cobra.Command {
 			if strings.TrimSpace(reason) == "" {
 				return errors.New("--reason must say why, for the audit log")
 			}
-			what, doubt, err := d.blocked(cmd, args, issuer)
+			order, err := blockOrder(cmd, args, issuer)
 			if err != nil {
 				return err
 			}
-			b, until := &registry.Block{Blocked: what, Reason: reason, Created: time.Now().UTC(), CreatedBy: operator()}, "gateway unblock"
-			if server := d.config.Servers[what.Server]; server != nil {
-				b.Namespace = *server.Namespace
+			order.Reason, order.For = reason, config.Span(length)
+			made, err := d.NewBlock(cmd.Context(), order, operator())
+			if err != nil {
+				return err
 			}
-			if length > 0 {
-				b.Until = b.Created.Add(time.Duration(length))
-				until = timestamp(b.Until)
-			}
+			b, what, doubt, until := &made.Block, made.Blocked, made.Warning, cmp.Or(timestamp(made.Until), "gateway unblock")
 			return d.record(audit.Call{Method: "blocks/add", Server: what.Server, Name: what.Name}, b, func() error {
 				err := d.Block(cmd.Context(), b)
 				if err == nil {
@@ -75,7 +86,11 @@ func unblockCommand(s *source) *cobra.Command {
 				return err
 			}
 			// What is blocked may have left the config since.
-			what, _, err := d.blocked(cmd, args, issuer)
+			order, err := blockOrder(cmd, args, issuer)
+			if err != nil {
+				return err
+			}
+			what, _, err := d.Named(cmd.Context(), order)
 			if i := slices.IndexFunc(blocks, func(b *registry.Block) bool {
 				return b.String() == strings.TrimSuffix(args[0]+" "+args[1]+" of "+issuer, " of ")
 			}); i >= 0 {
@@ -83,11 +98,7 @@ func unblockCommand(s *source) *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			details := struct {
-				registry.Blocked
-				Reason string `json:"reason,omitzero"`
-			}{what, reason}
-			return d.record(audit.Call{Method: "blocks/remove", Server: what.Server, Name: what.Name}, details, func() error {
+			return d.record(audit.Call{Method: "blocks/remove", Server: what.Server, Name: what.Name}, admin.Lift{Blocked: what, Reason: reason}, func() error {
 				err := d.Unblock(cmd.Context(), what)
 				if errors.Is(err, registry.ErrNotFound) {
 					return fmt.Errorf("there is no block on the %s: gateway block list shows them", wire.Visible(what.String()))

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/admin"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -98,20 +99,21 @@ func suppose(c *config.Config, who auth.Identity, issuer string) (caller *wire.C
 func (d *desk) caller(ctx context.Context, who auth.Identity, issuer string, e *explanation) (_ *wire.Caller, err error) {
 	switch {
 	case who.Roles != nil || who.Groups != nil:
-		return suppose(d.config, who, issuer)
+		return suppose(d.Config, who, issuer)
 	case who.Subject == "":
 		return nil, errors.New("name a user with --user, or suppose one with --role or --group")
-	case who.Subject == config.Anonymous && len(d.config.Auth.AnonymousRoles) > 0:
-		return auth.Describe(d.config, config.Anonymous, nil)
+	case who.Subject == config.Anonymous && len(d.Config.Auth.AnonymousRoles) > 0:
+		return auth.Describe(d.Config, config.Anonymous, nil)
 	case issuer != "":
-		if issuer, err = d.config.Auth.IssuerNamed(issuer); err != nil {
+		if issuer, err = d.Config.Auth.IssuerNamed(issuer); err != nil {
 			return nil, err
 		}
 	}
-	users, err := d.usersNamed(ctx, who.Subject, issuer)
-	if err == nil && users == nil && wire.Sleep(ctx, registry.SavedWithin) { // a gateway may have seen them a moment ago
-		users, err = d.usersNamed(ctx, who.Subject, issuer)
+	all, err := d.Users(ctx)
+	if err == nil && admin.UsersNamed(all, who.Subject, issuer) == nil && wire.Sleep(ctx, registry.SavedWithin) { // a gateway may have seen them a moment ago
+		all, err = d.Users(ctx)
 	}
+	users := admin.UsersNamed(all, who.Subject, issuer)
 	switch {
 	case err != nil:
 		return nil, err
@@ -122,7 +124,7 @@ func (d *desk) caller(ctx context.Context, who auth.Identity, issuer string, e *
 			wire.Visible(describeUser(users[0].Issuer, users[0].Subject, users[0].Email)), wire.Visible(describeUser(users[1].Issuer, users[1].Subject, users[1].Email)))
 	}
 	u := users[0]
-	caller, err := auth.Describe(d.config, u.Issuer, u.Members())
+	caller, err := auth.Describe(d.Config, u.Issuer, u.Members())
 	if e.Seen = u.Seen; caller == nil {
 		caller = &wire.Caller{Issuer: u.Issuer, Subject: u.Subject, Email: u.Email}
 	}
@@ -132,17 +134,17 @@ func (d *desk) caller(ctx context.Context, who auth.Identity, issuer string, e *
 
 // explain takes a call the way that the gateway does.
 func (d *desk) explain(ctx context.Context, caller *wire.Caller, refusal error, call *Use, e *explanation) error {
-	kind, name, err := call.check(d.config)
+	kind, name, err := call.check(d.Config)
 	if err != nil {
 		return err
 	}
-	shelves, err := d.catalog(ctx, d.config)
+	shelves, err := d.Catalog(ctx, d.Config)
 	state, stateErr := d.State(ctx)
 	if err = errors.Join(err, stateErr); err != nil {
 		return err
 	}
 	view := shelves.View(&wire.Request{Caller: caller, Profile: call.Profile}, state)
-	listed, err := call.route(d.config, view, kind, name)
+	listed, err := call.route(d.Config, view, kind, name)
 	if err != nil {
 		return err
 	}

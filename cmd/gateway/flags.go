@@ -1,29 +1,21 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/config"
 )
 
 // span is a flag for a length of time. Unlike Go's own it has days.
 type span time.Duration
 
 func (s *span) Set(text string) error {
-	number, inDays := strings.CutSuffix(text, "d")
-	if inDays {
-		number += "h"
+	if err := (*config.Span)(s).UnmarshalText([]byte(text)); err != nil {
+		return fmt.Errorf("want %w", err)
 	}
-	const century = 100 * 365 * 24 * time.Hour
-	d, err := time.ParseDuration(number)
-	if inDays {
-		d = min(d, century/24+1) * 24
-	}
-	if err != nil || d <= 0 || d > century {
-		return errors.New("want a length of time such as 15m, 8h or 30d")
-	}
-	*s = span(d)
 	return nil
 }
 
@@ -40,18 +32,11 @@ func (*span) Type() string { return "duration" }
 type moment time.Time
 
 func (m *moment) Set(text string) error {
-	var ago span
-	if ago.Set(text) == nil {
-		*m = moment(time.Now().Add(-time.Duration(ago)))
-		return nil
+	t, err := audit.ParseTime(text)
+	if *m = moment(t); err != nil {
+		return fmt.Errorf("it %w", err)
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil {
-			*m = moment(t)
-			return nil
-		}
-	}
-	return errors.New("want how long ago, such as 2h or 7d, a date in UTC such as 2027-01-31, or a time such as 2027-01-31T09:00:00+01:00")
+	return nil
 }
 
 func (*moment) String() string { return "" }

@@ -9,8 +9,8 @@ import (
 
 // layers lists the packages of the binary from the top down. Each may import only later ones.
 var layers = []string{
-	"cmd/gateway", "gateway/transport", "gateway/admin", "gateway", "gateway/catalog", "gateway/llm", "gateway/status",
-	"upstream", "session", "audit", "auth", "registry", "auth/policy", "config", "auth/condition",
+	"cmd/gateway", "gateway/transport", "gateway/admin", "gateway/admin/console", "gateway", "gateway/catalog", "gateway/llm", "gateway/status",
+	"upstream", "session", "audit/siem", "audit", "auth", "registry", "auth/policy", "config", "auth/condition",
 	"cluster", "internal/database", "internal/http1", "internal/outbound", "internal/seal", "internal/redact", "internal/wire",
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/gateway/admin"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
@@ -38,25 +39,18 @@ func keysCommand(s *source) *cobra.Command {
 func createKeyCommand(s *source) *cobra.Command {
 	var who holder
 	var note string
-	ttl := span(90 * 24 * time.Hour)
+	ttl := span(admin.KeyTime)
 	cmd := &cobra.Command{
 		Use:     "create --subject NAME --role ROLE",
 		Short:   "Print a new key, which cannot be shown again",
 		Example: "  gateway keys create --subject ci-bot --role developer --ttl 30d --note \"nightly build\"",
 		Args:    cobra.NoArgs,
 		RunE: atDesk(s, needsCreating, func(cmd *cobra.Command, _ []string, d *desk) error {
-			if err := who.check(d.config, cmd.ErrOrStderr()); err != nil {
+			if err := who.check(d.Config, cmd.ErrOrStderr()); err != nil {
 				return err
 			}
-			now := time.Now().UTC()
-			key := registry.Key{
-				Subject: who.Subject, Email: who.Email, Roles: who.Roles, Groups: who.Groups, Note: note,
-				Created: now, CreatedBy: operator(), Expires: now.Add(time.Duration(ttl)).Truncate(time.Second),
-			}
-			text := key.Mint()
-			shown := key
-			shown.Hash = ""
-			if err := d.record(audit.Call{Method: "keys/create", Name: key.ID}, shown, func() error { return d.AddKey(cmd.Context(), &key) }); err != nil {
+			key, text := admin.NewKey(who.Identity, note, operator(), time.Duration(ttl))
+			if err := d.record(audit.Call{Method: "keys/create", Name: key.ID}, admin.ShowKey(key).Key, func() error { return d.AddKey(cmd.Context(), key) }); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "%s is valid until %s, and is shown only now:\n", key.ID, timestamp(key.Expires))
@@ -82,17 +76,14 @@ func listKeysCommand(s *source) *cobra.Command {
 				return err
 			}
 			var rows [][]string
-			for _, k := range keys {
-				state := "active"
-				if k.Hash = ""; !k.Revoked.IsZero() {
-					state = "revoked"
-				} else if time.Now().After(k.Expires) {
-					state = "expired"
-				}
-				rows = append(rows, []string{k.ID, state, k.Subject, strings.Join(k.Roles, ","), timestamp(k.Created), timestamp(k.Expires), k.Note})
+			var shown []admin.Key
+			for _, key := range keys {
+				k := admin.ShowKey(key)
+				shown = append(shown, k)
+				rows = append(rows, []string{k.ID, k.State, k.Subject, strings.Join(k.Roles, ","), timestamp(k.Created), timestamp(k.Expires), k.Note})
 			}
 			if asJSON {
-				return printJSON(cmd.OutOrStdout(), keys)
+				return printJSON(cmd.OutOrStdout(), shown)
 			}
 			return printTable(cmd.OutOrStdout(), "ID\tSTATE\tSUBJECT\tROLES\tCREATED\tEXPIRES\tNOTE", rows)
 		}),

@@ -22,7 +22,7 @@ import (
 
 func main() {
 	if err := rootCommand().ExecuteContext(context.Background()); err != nil {
-		fmt.Fprintln(os.Stderr, "gateway:", err)
+		fmt.Fprintln(os.Stderr, "gateway:", visibleLines(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -85,27 +85,29 @@ func (s *source) loadUrgently(warnings io.Writer) (*config.Config, error) {
 	return nil, fmt.Errorf("%w\na running gateway keeps its last good config; this command needs only a file with its dataDir, secret, redisUrl and databaseUrl, given with -c", faults)
 }
 
-// loadWithSecret also returns the secret, which is made if there is none yet.
-func (s *source) loadWithSecret() (*config.Config, string, error) {
+// loadWithSecrets also returns the secrets. The current one is made if there is none yet.
+func (s *source) loadWithSecrets() (*config.Config, seal.Secrets, error) {
 	c, err := s.load()
 	if err != nil {
-		return nil, "", err
-	} else if c.Secret != "" {
-		return c, c.Secret, nil
+		return nil, seal.Secrets{}, err
 	}
-	if _, err := seal.ReadSecret(c.DataDir); errors.Is(err, fs.ErrNotExist) && hasDatabase(c) {
-		slog.Warn("the secret is missing, so a new one is made: earlier tokens stop working, and earlier audit entries cannot be verified", "dataDir", c.DataDir)
+	secrets, err := readSecrets(c)
+	if errors.Is(err, fs.ErrNotExist) {
+		if hasDatabase(c) && len(c.PreviousSecrets)+len(c.RevokedSecrets) == 0 {
+			slog.Warn("the secret is missing, so a new one is made: earlier tokens stop working, and earlier audit entries cannot be verified", "dataDir", c.DataDir)
+		}
+		secrets.Current, err = seal.StoredSecret(c.DataDir)
 	}
-	secret, err := seal.StoredSecret(c.DataDir)
-	return c, secret, err
+	return c, secrets, err
 }
 
-// readSecret returns the secret, and makes none.
-func readSecret(c *config.Config) (string, error) {
-	if c.Secret != "" {
-		return c.Secret, nil
+// readSecrets makes none.
+func readSecrets(c *config.Config) (secrets seal.Secrets, err error) {
+	secrets = seal.Secrets{Current: c.Secret, Previous: c.PreviousSecrets, Revoked: c.RevokedSecrets}
+	if c.Secret == "" {
+		secrets.Current, err = seal.ReadSecret(c.DataDir)
 	}
-	return seal.ReadSecret(c.DataDir)
+	return secrets, err
 }
 
 func hasDatabase(c *config.Config) bool {

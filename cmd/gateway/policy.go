@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,49 +12,13 @@ import (
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/admin"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
-	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
 func policyCommand(s *source) *cobra.Command {
 	return group("policy", "Show why a call is allowed or refused, and try rules before they are in use", explainCommand(s), policyTestCommand(s), replayCommand(s))
-}
-
-// catalog returns the tools that the servers last listed, under the names and rules of c.
-func (d *desk) catalog(ctx context.Context, c *config.Config) (*catalog.Catalog, error) {
-	listings, err := d.Listings(ctx)
-	shelves := catalog.New(c, policy.New(c), nil)
-	for server, listing := range listings {
-		shelves.Listed(server, wire.Owner{}, listing)
-	}
-	return shelves, err
-}
-
-// resolveTool finds a tool by what a client may call it, or by SERVER/NAME.
-func resolveTool(c *config.Config, view *catalog.View, name string) catalog.Route {
-	route := view.Resolve(wire.Tool, name)
-	for _, s := range c.SortedServers() {
-		if own, ok := strings.CutPrefix(name, s.Key+"/"); ok && route.Server == nil {
-			return view.Direct(s.Key, wire.Tool, own)
-		}
-	}
-	if route.Server == nil && route.Choices == nil {
-		return view.Guess(wire.Tool, name)
-	}
-	return route
-}
-
-// usersNamed returns each user with this subject or email address, as last seen. issuer can be empty.
-func (d *desk) usersNamed(ctx context.Context, name, issuer string) (found []*registry.User, _ error) {
-	users, err := d.Users(ctx)
-	for _, u := range users {
-		if (u.Subject == name || u.Email != "" && strings.EqualFold(u.Email, name)) && (issuer == "" || u.Issuer == issuer) &&
-			!slices.ContainsFunc(found, func(later *registry.User) bool { return later.Issuer == u.Issuer && later.Subject == u.Subject }) {
-			found = append(found, u)
-		}
-	}
-	return found, err
 }
 
 func describeUser(issuer, subject, email string) string {
@@ -90,7 +53,7 @@ func (u *Use) check(c *config.Config) (kind wire.Kind, name string, err error) {
 	case u.Profile != "" && c.Profiles[u.Profile] == nil:
 		err = fmt.Errorf("there is no profile %+q: %s", u.Profile, config.Suggest(u.Profile, slices.Sorted(maps.Keys(c.Profiles))))
 	case u.Server != "":
-		if u.Server, err = serverNamed(c, u.Server); c.Servers[u.Server] != nil && strings.HasPrefix(name, *c.Servers[u.Server].Namespace+"__") {
+		if u.Server, err = admin.ServerNamed(c, u.Server); c.Servers[u.Server] != nil && strings.HasPrefix(name, *c.Servers[u.Server].Namespace+"__") {
 			err = fmt.Errorf("%+q has its namespace: leave out that, or the server", name)
 		}
 	}
@@ -103,7 +66,7 @@ func (u *Use) route(c *config.Config, view *catalog.View, kind wire.Kind, name s
 	case u.Server != "":
 		route = view.Direct(u.Server, kind, name)
 	case kind == wire.Tool:
-		route = resolveTool(c, view, name)
+		route = admin.ResolveTool(c, view, name)
 	case kind == wire.Prompt:
 		route = view.Guess(kind, name)
 	default:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/gateway/admin/console"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream"
 )
@@ -25,6 +26,7 @@ func printWelcome(out io.Writer, s *source, c *config.Config, endpoint string) {
 		command = "keys create"
 	}
 	fmt.Fprintf(out, `MCP Gateway %s is listening at %s
+Its console is at %s
 Its data folder is %s
 
 To connect a client, make a token:
@@ -32,7 +34,7 @@ To connect a client, make a token:
 and add this to the client's servers:
   "gateway": {"type": "http", "url": %q, "headers": {"Authorization": "Bearer TOKEN"}}
 
-`, wire.BuildVersion(), endpoint, c.DataDir, command, flags, endpoint)
+`, wire.BuildVersion(), endpoint, strings.TrimSuffix(endpoint, "/mcp")+console.Path, c.DataDir, command, flags, endpoint)
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:@%+=,-]+$`)
@@ -55,11 +57,7 @@ func printReport(out io.Writer, c *config.Config, report *gateway.Report) (fault
 	fmt.Fprintln(table, "SERVER\tNAMESPACE\tTRANSPORT\tISOLATION\tSTATE\tPROTOCOL\tTOOLS\tPROMPTS\tRESOURCES\tTEMPLATES")
 	for _, s := range report.Servers {
 		key := s.Server.Key
-		isolation := s.Server.Isolation
-		if s.Shared {
-			isolation = config.Shared
-		}
-		row := []string{key, cmp.Or(*s.Server.Namespace, `""`), s.Server.Transport, string(isolation), string(s.State), cmp.Or(s.Version, "-")}
+		row := []string{key, cmp.Or(*s.Server.Namespace, `""`), s.Server.Transport, string(s.Isolation()), string(s.State), cmp.Or(s.Version, "-")}
 		for _, items := range s.Items {
 			if s.State == upstream.Ready || items != nil {
 				row = append(row, strconv.Itoa(len(items)))

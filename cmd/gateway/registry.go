@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/admin"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -26,11 +26,10 @@ import (
 
 // desk is the database, for a command that reads or changes the registry whether or not a gateway runs.
 type desk struct {
-	*registry.Store
-	config *config.Config
-	db     *database.DB
-	secret string
-	log    *audit.Log // nil until something is recorded
+	admin.Desk
+	db      *database.DB
+	secrets seal.Secrets
+	log     *audit.Log // nil until something is recorded
 }
 
 // need is what a command needs beside the registry.
@@ -47,24 +46,24 @@ func atDesk(s *source, needs need, use func(cmd *cobra.Command, args []string, d
 	return func(cmd *cobra.Command, args []string) (err error) {
 		ctx, d, create := cmd.Context(), new(desk), needs == needsCreating
 		if s.SkipServers, s.Outline = true, true; needs == needsNothing {
-			d.config, err = s.loadUrgently(cmd.ErrOrStderr())
+			d.Config, err = s.loadUrgently(cmd.ErrOrStderr())
 		} else {
-			d.config, err = s.load()
+			d.Config, err = s.load()
 		}
 		if err != nil {
 			return err
-		} else if d.db, err = openDatabase(ctx, d.config, create); err != nil {
+		} else if d.db, err = openDatabase(ctx, d.Config, create); err != nil {
 			return err
 		}
 		defer d.db.Close()
 		// With a shared database, a secret made here would be no replica's.
-		if d.secret, err = readSecret(d.config); err != nil && create && d.db.Local() {
-			d.secret, err = seal.StoredSecret(d.config.DataDir)
+		if d.secrets, err = readSecrets(d.Config); err != nil && create && d.db.Local() {
+			d.secrets.Current, err = seal.StoredSecret(d.Config.DataDir)
 		}
 		if err != nil {
 			return err
 		}
-		d.Store = registry.NewStore(d.db, d.secret)
+		d.Store = registry.NewStore(d.db, d.secrets)
 		if err = use(cmd, args, d); d.log != nil {
 			err = errors.Join(err, d.log.Close(ctx))
 		}
@@ -103,15 +102,24 @@ func operator() string {
 	return name
 }
 
+func byOperator(call audit.Call) audit.Call {
+	call.Time, call.Issuer, call.Subject, call.Own = time.Now(), config.CommandLine, operator(), true
+	return call
+}
+
+func (d *desk) openLog() (*audit.Log, error) {
+	host, _ := os.Hostname()
+	return audit.Open(audit.NewStore(d.db), audit.Options{Audit: d.Config.Audit, DataDir: d.Config.DataDir, Secrets: d.secrets, Replica: host})
+}
+
 // record makes a change between its two audit entries. It is not made if the first cannot be written.
 func (d *desk) record(call audit.Call, details any, change func() error) (err error) {
 	if d.log == nil {
-		host, _ := os.Hostname()
-		if d.log, err = audit.Open(audit.NewStore(d.db), audit.Options{Audit: d.config.Audit, DataDir: d.config.DataDir, Secret: d.secret, Replica: host}); err != nil {
+		if d.log, err = d.openLog(); err != nil {
 			return err
 		}
 	}
-	call.Time, call.Issuer, call.Subject, call.Own = time.Now(), config.CommandLine, operator(), true
+	call = byOperator(call)
 	if call.Arguments, err = json.Marshal(details, audit.JSONOptions); err != nil {
 		return err
 	}
@@ -148,9 +156,29 @@ func printTable(out io.Writer, heading string, rows [][]string) error {
 }
 
 func printJSON(out io.Writer, value any) error {
-	err := json.MarshalWrite(out, value, audit.JSONOptions, jsontext.Multiline(true), jsontext.WithIndent("  "))
-	fmt.Fprintln(out)
+	text, err := json.Marshal(value, audit.JSONOptions)
+	if err == nil {
+		_, err = fmt.Fprintln(out, wire.Display(text))
+	}
 	return err
+}
+
+// printLine prints a line of JSON Lines.
+func printLine(out io.Writer, value any) error {
+	text, err := json.Marshal(value, audit.JSONOptions)
+	if err == nil {
+		_, err = fmt.Fprintln(out, wire.Visible(string(text)))
+	}
+	return err
+}
+
+// visibleLines is [wire.Visible] for each line.
+func visibleLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = wire.Visible(line)
+	}
+	return strings.Join(lines, "\n")
 }
 
 func timestamp(t time.Time) string {

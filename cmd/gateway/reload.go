@@ -58,7 +58,7 @@ func (d *daemon) reload(cause string) {
 	} else {
 		d.reloadError.Store("")
 	}
-	digest := c.Digest(d.secret)
+	digest := c.Digest(d.secrets)
 	if digest == *d.digest.Load() && reflect.DeepEqual(c.TLS, running.TLS) {
 		slog.Info("the config is unchanged", "cause", cause)
 		return
@@ -67,6 +67,7 @@ func (d *daemon) reload(cause string) {
 	_ = d.gateway.Event(audit.Call{Method: "config/reload"}, cause+": the config "+digest+" replaces "+*d.digest.Load(), nil)
 	d.gateway.Configure(c)
 	d.front.Configure(c)
+	d.collector.Store(&c.Audit.OTLP)
 	d.digest.Store(&digest)
 	slog.Info("the config is reloaded", "cause", cause, "digest", digest)
 	for _, warning := range append(d.gateway.Report().Unmatched, c.Overlaps()...) {

@@ -71,7 +71,7 @@ func replayCommand(s *source) *cobra.Command {
 		Example: "  gateway policy replay draft.yaml --since 7d",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: atDesk(s, needsRules, func(cmd *cobra.Command, args []string, d *desk) (err error) {
-			r := &replay{draft: d.config, users: map[string]*registry.User{}, callers: map[string]described{}, found: map[finding]*findings{}}
+			r := &replay{draft: d.Config, users: map[string]*registry.User{}, callers: map[string]described{}, found: map[finding]*findings{}}
 			if len(args) > 0 {
 				if r.draft, err = config.Load(args[0], config.Options{DataDir: ".", SkipServers: true, Outline: true, SkipStores: true, SkipSecret: true}); err != nil {
 					return err
@@ -93,9 +93,9 @@ var replayed = map[string]wire.Kind{wire.CallTool: wire.Tool, wire.GetPrompt: wi
 
 func (r *replay) run(ctx context.Context, d *desk, filter audit.Filter) (err error) {
 	store := audit.NewStore(d.db)
-	if err := store.CatchUp(ctx, d.config.DataDir, d.secret); err != nil {
+	if err := store.CatchUp(ctx, d.Config.DataDir, d.secrets); err != nil {
 		return err
-	} else if r.shelves, err = d.catalog(ctx, r.draft); err != nil {
+	} else if r.shelves, err = d.Catalog(ctx, r.draft); err != nil {
 		return err
 	}
 	wire.Sleep(ctx, registry.SavedWithin) // for the claims of the newest records

@@ -23,12 +23,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/audit/siem"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/gateway/status"
 	"github.com/mcpgateway/mcp-gateway/gateway/transport"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -40,7 +42,7 @@ const connectTime = 10 * time.Second
 type daemon struct {
 	source   *source
 	config   *config.Config // at the start
-	secret   string
+	secrets  seal.Secrets
 	name     string
 	listener net.Listener
 	replicas *cluster.Cluster
@@ -51,7 +53,8 @@ type daemon struct {
 
 	cancelRequests context.CancelCauseFunc
 	digest         atomic.Pointer[string] // of the config in use
-	reloadError    atomic.Value           // a string
+	collector      atomic.Pointer[config.Webhook]
+	reloadError    atomic.Value // a string
 }
 
 func serveCommand(s *source) *cobra.Command {
@@ -93,11 +96,11 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 
 	d := &daemon{source: s}
 	s.Sources = config.Sources{}
-	if d.config, d.secret, err = s.loadWithSecret(); err != nil {
+	if d.config, d.secrets, err = s.loadWithSecrets(); err != nil {
 		return err
 	}
 	c := d.config
-	d.digest.Store(new(c.Digest(d.secret)))
+	d.digest.Store(new(c.Digest(d.secrets)))
 	if d.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", c.Listen); err != nil {
 		return fmt.Errorf("%w: choose another address with listen, or with --listen", err)
 	}
@@ -111,7 +114,13 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 		return err
 	}
 	defer d.replicas.Close()
-	options := audit.Options{Audit: c.Audit, DataDir: c.DataDir, Secret: d.secret, Replica: d.name, Identified: d.replicas.UseDatabase}
+	options := audit.Options{Audit: c.Audit, DataDir: c.DataDir, Secrets: d.secrets, Replica: d.name, Identified: d.replicas.UseDatabase, Daemon: true}
+	if c.Audit.Stdout {
+		options.Sinks, out = append(options.Sinks, siem.NewStdout(out)), os.Stderr
+	}
+	if d.collector.Store(&c.Audit.OTLP); c.Audit.OTLP.URL != "" {
+		options.Sinks = append(options.Sinks, siem.OTLP{Collector: func() config.Webhook { return *d.collector.Load() }})
+	}
 	if d.log, err = audit.Open(audit.NewStore(db), options); err != nil {
 		return err
 	}
@@ -121,7 +130,7 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 		}
 	}()
 
-	d.gateway = gateway.New(c, d.secret, d.replicas, d.log, registry.NewStore(db, d.secret))
+	d.gateway = gateway.New(c, d.secrets, d.replicas, d.log, registry.NewStore(db, d.secrets))
 	defer d.gateway.Close()
 	d.front = transport.New(c, d.replicas, d.gateway)
 	defer d.front.Close()
@@ -167,7 +176,7 @@ func (d *daemon) join(ctx context.Context, db *database.DB) error {
 	if err != nil && !errors.Is(err, database.ErrUnreachable) {
 		return err
 	}
-	if d.replicas, err = cluster.New(cluster.Options{RedisURL: d.config.RedisURL, Secret: d.secret, Name: d.name, Database: id}); err != nil {
+	if d.replicas, err = cluster.New(cluster.Options{RedisURL: d.config.RedisURL, Secrets: d.secrets, Name: d.name, Database: id}); err != nil {
 		return err
 	}
 	if err = d.replicas.Join(); err != nil {
@@ -212,7 +221,7 @@ func (d *daemon) keepPosted(ctx context.Context) (done func()) {
 	fixed := status.Replica{Name: d.name, Version: wire.BuildVersion(), Started: time.Now().UTC().Truncate(time.Second), Journal: d.log.Journal()}
 	report := func() status.Replica {
 		r, backlog := fixed, d.log.Backlog()
-		r.AuditBacklog, r.AuditError, r.ConfigDigest = backlog.Entries, backlog.Problem, *d.digest.Load()
+		r.AuditBacklog, r.AuditError, r.DeliveryError, r.ConfigDigest = backlog.Entries, backlog.Problem, backlog.Undelivered, *d.digest.Load()
 		r.ReloadError, _ = d.reloadError.Load().(string)
 		if r.State = status.Unready; d.front.Leaving() {
 			r.State = status.Stopping

@@ -40,7 +40,7 @@ func ship(ctx context.Context, out io.Writer, c *config.Config, dir string, forc
 	if c.DataDir, err = audit.DataDirOf(dir); err != nil {
 		return err
 	}
-	secret, err := readSecret(c)
+	secrets, err := readSecrets(c)
 	journals, unread := audit.Unshipped(c.DataDir)
 	if err = errors.Join(err, unread); err != nil {
 		return err
@@ -62,14 +62,14 @@ func ship(ctx context.Context, out io.Writer, c *config.Config, dir string, forc
 		return err
 	}
 	for _, j := range journals {
-		if err = j.CheckKey(secret); err == nil && force {
+		if err = j.CheckKey(secrets); err == nil && force {
 			err = store.Claim(j)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if err := store.CatchUp(ctx, c.DataDir, secret); err != nil {
+	if err := store.CatchUp(ctx, c.DataDir, secrets); err != nil {
 		return err
 	}
 	running, err := audit.Unshipped(c.DataDir)

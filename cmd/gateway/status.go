@@ -97,6 +97,9 @@ func (o *overview) print(out io.Writer) {
 		if r.AuditError != "" {
 			notes = append(notes, fmt.Sprintf("replica %s cannot ship its audit journal: %s", r.Name, r.AuditError))
 		}
+		if r.DeliveryError != "" {
+			notes = append(notes, fmt.Sprintf("replica %s cannot deliver audit records to %s", r.Name, r.DeliveryError))
+		}
 		for _, server := range r.Servers {
 			keys = append(keys, server.Key)
 		}

@@ -18,12 +18,12 @@ type stores struct {
 }
 
 func openStores(c *config.Config) (s *stores, err error) {
-	secret, _ := readSecret(c) // with none it differs from every replica
+	secrets, _ := readSecrets(c) // with none it differs from every replica
 	s = &stores{config: c}
 	if s.db, err = database.Open(c.DatabaseURL, c.DataDir); err != nil {
 		return nil, err
 	}
-	if s.replicas, err = cluster.New(cluster.Options{RedisURL: c.RedisURL, Secret: secret}); err != nil {
+	if s.replicas, err = cluster.New(cluster.Options{RedisURL: c.RedisURL, Secrets: secrets}); err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
 	return s, nil

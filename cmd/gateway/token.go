@@ -4,17 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/mcpgateway/mcp-gateway/auth"
-	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/admin"
 )
 
 // holder is whom a token or a key is for.
@@ -28,14 +25,14 @@ func (h *holder) addFlags(flags *pflag.FlagSet) {
 }
 
 func (h *holder) check(c *config.Config, warnings io.Writer) error {
-	if strings.TrimSpace(h.Subject) == "" || !utf8.ValidString(h.Subject) || strings.ContainsFunc(h.Subject, unicode.IsControl) {
-		return errors.New("--subject must name the user, in printable text")
-	} else if err := c.CheckRoles(h.Roles); err != nil {
-		return err
-	} else if len(policy.New(c).Assign(h.Caller()).Roles) == 0 {
-		fmt.Fprintln(warnings, "warning: it has no role, so its holder can use nothing; give one with --role")
+	if h.Subject == "" {
+		return errors.New("--subject must name the user")
 	}
-	return nil
+	warning, err := admin.CheckHolder(c, h.Identity)
+	if warning != "" {
+		fmt.Fprintf(warnings, "warning: %s; give one with --role\n", warning)
+	}
+	return err
 }
 
 func tokenCommand(s *source) *cobra.Command {
@@ -48,7 +45,7 @@ func tokenCommand(s *source) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s.SkipServers, s.SkipStores = true, true
-			c, secret, err := s.loadWithSecret()
+			c, secrets, err := s.loadWithSecrets()
 			if err != nil {
 				return err
 			} else if !c.Auth.LocalTokens {
@@ -56,7 +53,7 @@ func tokenCommand(s *source) *cobra.Command {
 			} else if err := who.check(c, cmd.ErrOrStderr()); err != nil {
 				return err
 			}
-			token, err := auth.Issue(secret, who.Identity, time.Duration(ttl))
+			token, err := auth.Issue(secrets.Current, who.Identity, time.Duration(ttl))
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
 			}

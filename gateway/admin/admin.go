@@ -1,60 +1,128 @@
-// Package admin is the HTTP API for people who decide about the gateway's users.
+// Package admin is the HTTP API for those who run and audit the gateway, and what it shares with
+// the commands that do the same. openapi.yaml describes it.
 package admin
 
 import (
 	"cmp"
+	"context"
+	_ "embed"
 	"errors"
 	"io"
 	"net/http"
-	"slices"
+	"net/url"
+	"strings"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
+	"github.com/mcpgateway/mcp-gateway/session"
 )
 
 // Path is where the API is served.
 const Path = "/admin/api"
 
-// The bodies of requests and responses.
-type (
-	// Approvals is the open approvals that the caller may see.
-	Approvals struct {
-		Approvals []*registry.Approval `json:"approvals"`
-	}
-	// Decision is what an approver says.
-	Decision struct {
-		Comment string `json:"comment"`
-	}
-	// Failure is the body of each response that is not a success.
-	Failure struct {
-		Error string `json:"error"`
-	}
-)
-
-// Identify returns a request with its caller, or refuses it. It records nothing and writes only headers.
-type Identify func(http.ResponseWriter, *http.Request) (*wire.Request, error)
-
-type api struct {
-	gateway  *gateway.Gateway
-	identify Identify
+// Failure is the body of each response that is not a success.
+type Failure struct {
+	Error string `json:"error"`
 }
 
+// Front is the HTTP interface that the API is a part of.
+type Front interface {
+	// Admit returns the request, with no caller yet, and fails if it comes from another site's page.
+	Admit(w http.ResponseWriter, r *http.Request) (*wire.Request, error)
+	// Identify returns the caller with an Authorization header, who can come with an error. It writes only headers.
+	Identify(w http.ResponseWriter, r *http.Request, credential string) (*wire.Caller, error)
+	// BaseURL returns the gateway's, as its clients have it.
+	BaseURL(r *http.Request) string
+}
+
+// Options is what the API works on.
+type Options struct {
+	Front    Front
+	Gateway  *gateway.Gateway
+	Cluster  *cluster.Cluster
+	Sessions *session.Store
+	// Open ends when the gateway starts to drain.
+	Open context.Context
+}
+
+type api struct {
+	Options
+	signIns *cluster.Table[signIns]
+	// Each holds a place for what runs.
+	scans, tails chan struct{}
+}
+
+//go:embed openapi.yaml
+var description []byte
+
 // New returns the API, to be mounted at [Path].
-func New(g *gateway.Gateway, identify Identify) http.Handler {
-	a, router := &api{g, identify}, chi.NewRouter()
-	router.Get("/approvals", handle(a, "approvals/list", a.list))
-	router.Get("/approvals/{id}", handle(a, "approvals/list", a.show))
-	router.Post("/approvals/{id}/approve", handle(a, "approvals/approve", a.decide(registry.Approved)))
-	router.Post("/approvals/{id}/deny", handle(a, "approvals/deny", a.decide(registry.Rejected)))
+func New(options Options) chi.Router {
+	a := &api{options, cluster.NewTable[signIns](options.Cluster, "console", signInTime), make(chan struct{}, 4), make(chan struct{}, 64)}
+	router := chi.NewRouter()
+	for _, route := range []struct {
+		verb, path, method string
+		serve              func(*call) error
+	}{
+		{http.MethodPost, "/session", "console/signIn", a.signIn},
+		{http.MethodDelete, "/session", "console/signOut", a.signOut},
+		{http.MethodGet, "/me", whoAmI, a.me},
+		{http.MethodGet, "/catalog", "catalog/list", a.catalog},
+		{http.MethodPost, "/tools/call", "console/call", a.try},
+		{http.MethodGet, "/status", "status/show", a.status},
+		{http.MethodGet, "/audit", "audit/query", a.query},
+		{http.MethodGet, "/audit/counts", "audit/counts", a.counts},
+		{http.MethodGet, "/audit/export", "audit/export", a.export},
+		{http.MethodGet, "/audit/tail", "audit/tail", a.tail},
+		{http.MethodGet, "/audit/top", "audit/top", a.top},
+		{http.MethodPost, "/audit/verify", "audit/verify", a.verify},
+		{http.MethodGet, "/audit/{id}", "audit/show", a.record},
+		{http.MethodGet, "/sessions", "sessions/list", a.sessions},
+		{http.MethodDelete, "/sessions/{id}", "sessions/end", a.endSession},
+		{http.MethodGet, "/keys", "keys/list", a.keys},
+		{http.MethodPost, "/keys", "keys/create", a.createKey},
+		{http.MethodPost, "/keys/{id}/revoke", "keys/revoke", a.revokeKey},
+		{http.MethodGet, "/blocks", "blocks/list", a.blocks},
+		{http.MethodPost, "/blocks", "blocks/add", a.block},
+		{http.MethodPost, "/blocks/remove", "blocks/remove", a.unblock},
+		{http.MethodGet, "/changes", "pins/list", a.changes},
+		{http.MethodPost, "/changes/accept", "pins/accept", a.accept},
+		{http.MethodGet, "/approvals", "approvals/list", a.approvals},
+		{http.MethodGet, "/approvals/{id}", "approvals/list", a.approval},
+		{http.MethodPost, "/approvals/{id}/approve", "approvals/approve", a.decide(registry.Approved)},
+		{http.MethodPost, "/approvals/{id}/deny", "approvals/deny", a.decide(registry.Rejected)},
+	} {
+		router.Method(route.verb, route.path, a.handle(route.method, route.serve))
+	}
+	router.Get("/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
+		setHeaders(w, "application/yaml")
+		_, _ = w.Write(description)
+	})
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
-		write(w, http.StatusNotFound, Failure{"the API has no such path"})
+		write(w, http.StatusNotFound, Failure{"the API has no such path: see " + Path + "/openapi.yaml"})
+	})
+	router.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {
+		write(w, http.StatusMethodNotAllowed, Failure{"this path does not take " + r.Method + ": see " + Path + "/openapi.yaml"})
 	})
 	return router
+}
+
+// call is one request to the API, whose caller is known.
+type call struct {
+	gateway *gateway.Gateway
+	w       http.ResponseWriter
+	r       *http.Request
+	req     *wire.Request
+	query   url.Values
+	// recorded says that the gateway has been given the request, and so has written its audit record.
+	recorded bool
+	stream   *stream // nil until a response that comes in parts has begun
 }
 
 var statuses = map[int]int{
@@ -63,54 +131,135 @@ var statuses = map[int]int{
 	wire.CodeUnavailable: http.StatusServiceUnavailable,
 }
 
-// handle writes what serve returns. Its errors must have their audit records.
-func handle[T any](a *api, method string, serve func(*http.Request, *wire.Request) (T, error)) http.HandlerFunc {
+// handle finds the caller, and records and writes each error.
+func (a *api) handle(method string, serve func(*call) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		var body T
-		req, err := a.identify(w, r)
-		if req.Method = method; err != nil {
-			err = a.gateway.Record(req, err)
-		} else if body, err = serve(r, req); err == nil {
-			write(w, http.StatusOK, body)
-			return
+		c := &call{gateway: a.Gateway, w: w, r: r}
+		var err error
+		var credential string
+		if c.req, err = a.Front.Admit(w, r); err == nil {
+			credential, err = a.credential(r)
 		}
-		e := wire.AsError(err)
-		write(w, cmp.Or(statuses[e.Code], http.StatusInternalServerError), Failure{e.Message})
+		if c.req.Method, c.req.Client.Name = method, clientName(r); err == nil {
+			c.req.Caller, err = a.Front.Identify(w, r, credential)
+			c.recorded = err != nil && method == whoAmI && credential == "" // as each visit to the console begins
+		}
+		if err == nil {
+			if c.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+				err = invalid("the URL's query cannot be read: %v", err)
+			} else if err = serve(c); err == nil {
+				return
+			}
+		}
+		if !c.recorded {
+			err = a.Gateway.Record(c.req, err)
+		}
+		if e := wire.AsError(err); c.stream != nil {
+			c.stream.fail(e)
+		} else {
+			write(w, cmp.Or(statuses[e.Code], http.StatusInternalServerError), Failure{e.Message})
+		}
 	}
+}
+
+func clientName(r *http.Request) string {
+	if _, err := r.Cookie(cookieName); err == nil {
+		return "console"
+	}
+	product, _, _ := strings.Cut(r.UserAgent(), " ")
+	return strings.Replace(product, "/", " ", 1)
+}
+
+func invalid(format string, args ...any) error {
+	return wire.Errorf(wire.CodeInvalidParams, format, args...)
+}
+
+func notFound(format string, args ...any) error {
+	return wire.Errorf(wire.CodeResourceNotFound, format, args...)
+}
+
+var (
+	readRecords = []config.Permission{config.ReadRecords}
+	administer  = []config.Permission{config.Administer}
+)
+
+// act is [gateway.Gateway.Act]. Without details it records the query.
+func (c *call) act(a gateway.Action, do func(context.Context) error) error {
+	if c.recorded = true; a.Details == nil && len(c.query) > 0 {
+		a.Details = details(Parameters(c.query))
+	}
+	return c.gateway.Act(c.r.Context(), c.req, a, do)
+}
+
+// Parameters returns a query as an audit record has it.
+func Parameters(query url.Values) map[string]string {
+	parameters := map[string]string{}
+	for name := range query {
+		parameters[name] = query.Get(name)
+	}
+	return parameters
+}
+
+// answer writes what do returns, once the action is recorded.
+func answer[T any](c *call, a gateway.Action, do func(context.Context) (T, error)) error {
+	var body T
+	err := c.act(a, func(ctx context.Context) (err error) {
+		body, err = do(ctx)
+		return err
+	})
+	if err == nil {
+		write(c.w, http.StatusOK, body)
+	}
+	return err
+}
+
+func (c *call) may(permission config.Permission) bool {
+	return c.gateway.Permit(c.req.Caller, permission) == nil
+}
+
+// name returns the caller's for a key, a block or an approval.
+func (c *call) name() string { return cmp.Or(c.req.Caller.Email, c.req.Caller.Subject) }
+
+func details[T any](value T) wire.Value {
+	text, _ := json.Marshal(value, audit.JSONOptions, json.Deterministic(true)) // it has no type that cannot be
+	return text
+}
+
+func (c *call) readBody(limit int64) ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
+	if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		return nil, invalid("the body is larger than %d bytes", limit)
+	} else if err != nil {
+		return nil, invalid("the body ended early")
+	}
+	return body, nil
+}
+
+// read takes the body for a caller who has the permissions. An empty one has no members.
+func read[T any](c *call, needs []config.Permission) (body T, _ error) {
+	if err := c.gateway.Permit(c.req.Caller, needs...); err != nil {
+		return body, err
+	}
+	text, err := c.readBody(64 << 10)
+	if len(text) > 0 {
+		if err := json.Unmarshal(text, &body, json.RejectUnknownMembers(true)); err != nil {
+			return body, invalid("the body is not as %s/openapi.yaml has it: %v", Path, err)
+		}
+	}
+	return body, err
+}
+
+func setHeaders(w http.ResponseWriter, contentType string) {
+	h := w.Header()
+	h.Set("Content-Type", contentType)
+	h.Set("Cache-Control", "no-store")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
+	h.Set("Cross-Origin-Resource-Policy", "same-origin")
 }
 
 func write[T any](w http.ResponseWriter, status int, body T) {
-	w.Header().Set("Content-Type", wire.TypeJSON)
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	setHeaders(w, wire.TypeJSON)
 	w.WriteHeader(status)
-	_ = json.MarshalWrite(w, body, audit.JSONOptions) // the client has gone
-}
-
-func (a *api) list(r *http.Request, req *wire.Request) (all Approvals, err error) {
-	all.Approvals, err = a.gateway.Approvals(r.Context(), req)
-	return all, err
-}
-
-func (a *api) show(r *http.Request, req *wire.Request) (*registry.Approval, error) {
-	all, err := a.gateway.Approvals(r.Context(), req)
-	if i := slices.IndexFunc(all, func(one *registry.Approval) bool { return one.ID == chi.URLParam(r, "id") }); i >= 0 {
-		return all[i], nil
-	}
-	return nil, cmp.Or(err, error(wire.Errorf(wire.CodeResourceNotFound, "there is no such open approval, or it is not one that you may see")))
-}
-
-func (a *api) decide(state registry.ApprovalState) func(*http.Request, *wire.Request) (*registry.Approval, error) {
-	return func(r *http.Request, req *wire.Request) (*registry.Approval, error) {
-		const maxBody = 2 << 10
-		var decision Decision
-		body, err := io.ReadAll(io.LimitReader(r.Body, maxBody+1))
-		if len(body) > 0 {
-			err = errors.Join(err, json.Unmarshal(body, &decision, json.RejectUnknownMembers(true)))
-		}
-		if err != nil || len(body) > maxBody {
-			return nil, a.gateway.Record(req, wire.Errorf(wire.CodeInvalidParams, `the body must be empty, or {"comment": "TEXT"} in up to %d bytes`, maxBody))
-		}
-		return a.gateway.Decide(r.Context(), req, chi.URLParam(r, "id"), state, decision.Comment)
-	}
+	_ = json.MarshalWrite(patientWriter{w: w}, body, audit.JSONOptions) // the client has gone
 }

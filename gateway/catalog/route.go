@@ -93,7 +93,7 @@ func (v *View) Guess(kind wire.Kind, shown string) Route {
 
 // route decides as for a list: by roles, then by what narrows them, then by blocks and pins.
 func (v *View) route(s *config.Server, kind wire.Kind, name string, item *Item) Route {
-	r := Route{Server: s, Name: name, Item: item, Query: policy.Query{Target: policy.Target{Server: s.Key, Kind: kind, Name: name}, Caller: v.Caller}}
+	r := Route{Server: s, Name: name, Item: item, Query: policy.Query{Target: policy.Target{Server: s.Key, Kind: kind, Name: name}, Caller: v.Caller, AnyClaims: v.anyClaims}}
 	if item != nil {
 		r.Query.Annotations = item.annotations
 	}

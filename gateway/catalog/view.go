@@ -26,6 +26,8 @@ type View struct {
 	req     *wire.Request
 	args    wire.Value      // of the call that is being resolved, if one is
 	profile *policy.Profile // nil without one, or if the request's is gone
+
+	anyClaims bool
 }
 
 // View returns the catalog as it now is for a request, under the blocks and pins of state unless that is nil.
@@ -144,4 +146,25 @@ func (v *View) Instructions() string {
 		}
 		return strings.Join(parts, "\n\n")
 	})
+}
+
+// Entry is something that a list has, with the decision that put it there.
+type Entry struct {
+	Route
+	Shown      string
+	Definition wire.Value
+}
+
+// Entries returns all that the caller's lists have. With anyClaims the caller stands for a role, whose conditions on claims are left open.
+func (v *View) Entries(anyClaims bool) (all []Entry) {
+	view := *v
+	view.anyClaims = anyClaims
+	for kind := range wire.Kinds {
+		for _, shelf := range v.common.shelves {
+			for item := range view.visible(shelf, wire.Kind(kind)) {
+				all = append(all, Entry{view.route(item.Server, item.Kind, item.Name, item), v.shownName(item), v.present(item, true)})
+			}
+		}
+	}
+	return all
 }

@@ -18,16 +18,17 @@ import (
 
 // Replica is how one gateway is doing. It is a stored format, and holds no secret.
 type Replica struct {
-	Name         string    `json:"name"`
-	State        State     `json:"state"`
-	Version      string    `json:"version"`
-	Started      time.Time `json:"started"`
-	ConfigDigest string    `json:"configDigest"`
-	ReloadError  string    `json:"reloadError"`
-	Journal      string    `json:"journal"`
-	AuditBacklog int64     `json:"auditBacklog"`
-	AuditError   string    `json:"auditError"`
-	Servers      []Server  `json:"servers"`
+	Name          string    `json:"name"`
+	State         State     `json:"state"`
+	Version       string    `json:"version"`
+	Started       time.Time `json:"started"`
+	ConfigDigest  string    `json:"configDigest"`
+	ReloadError   string    `json:"reloadError"`
+	Journal       string    `json:"journal"`
+	AuditBacklog  int64     `json:"auditBacklog"`
+	AuditError    string    `json:"auditError"`
+	DeliveryError string    `json:"deliveryError"`
+	Servers       []Server  `json:"servers"`
 }
 
 // State is that of a replica.

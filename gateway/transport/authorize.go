@@ -47,8 +47,7 @@ func endpointOf(profile string) string { return strings.TrimSuffix("/mcp/"+profi
 
 // authenticate finds the request's caller. A refusal comes with its challenge.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization#error-handling
-func (in *inbound) authenticate() *refusal {
-	credential := in.header("Authorization")
+func (in *inbound) authenticate(credential string) *refusal {
 	caller, err := in.server.gateway.Identify(credential, credential == "" && direct(in.r))
 	if in.req.Caller = caller; err == nil {
 		err = auth.CheckProfile(caller, in.req.Profile)
@@ -132,17 +131,4 @@ func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	h.Set("Content-Type", wire.TypeJSON)
 	h.Set("Cache-Control", "no-cache")
 	_ = json.MarshalWrite(w, document) // the client has gone
-}
-
-// identify is [admin.Identify].
-func (s *Server) identify(w http.ResponseWriter, r *http.Request) (*wire.Request, error) {
-	in := s.newInbound(w, r)
-	refused := in.site.guard.check(w, r)
-	if refused == nil {
-		refused = in.authenticate()
-	}
-	if refused != nil {
-		return &in.req, refused.err
-	}
-	return &in.req, nil
 }

@@ -59,7 +59,7 @@ func (in *inbound) serve() *refusal {
 		in.w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	refused := in.authenticate()
+	refused := in.authenticate(in.header("Authorization"))
 	if refused == nil {
 		refused = in.narrow()
 	}
@@ -194,4 +194,13 @@ func (in *inbound) accepts() (json, events bool) {
 func unsupportedVersion(requested string) *refusal {
 	e := wire.Errorf(wire.CodeUnsupportedVersion, "unsupported protocol version %.40q: the gateway speaks %s", requested, strings.Join(wire.Versions, ", "))
 	return badRequest(e.WithData(wire.Object{wire.Field("supported", wire.Strings(wire.Versions)), wire.Text("requested", requested)}))
+}
+
+// recordNotification keeps a message with no id from passing in the audit log for a call or a change that was made.
+func (in *inbound) recordNotification() {
+	var err error
+	if !strings.HasPrefix(in.req.Method, "notifications/") {
+		err = wire.Errorf(wire.CodeInvalidRequest, "the message has no id and is not a notification, so it was ignored")
+	}
+	_ = in.server.gateway.Record(&in.req, err)
 }

@@ -116,7 +116,7 @@ func (in *inbound) take(s *session.Session, m *wire.Message) {
 		_, _ = g.Handle(s.Context(), &in.req, nil) // there is no way to answer a notification
 	default:
 		in.passOn(m)
-		_ = g.Record(&in.req, nil)
+		in.recordNotification()
 	}
 }
 

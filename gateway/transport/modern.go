@@ -64,7 +64,7 @@ func (in *inbound) postModern(m *wire.Message) *refusal {
 
 // accept records a notification that calls for nothing.
 func (in *inbound) accept() *refusal {
-	_ = in.server.gateway.Record(&in.req, nil)
+	in.recordNotification()
 	in.w.WriteHeader(http.StatusAccepted)
 	return nil
 }

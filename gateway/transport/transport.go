@@ -16,6 +16,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/gateway/admin"
+	"github.com/mcpgateway/mcp-gateway/gateway/admin/console"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/session"
 )
@@ -53,11 +54,13 @@ func New(c *config.Config, replicas *cluster.Cluster, g *gateway.Gateway) *Serve
 	router.HandleFunc("/mcp/{profile:[A-Za-z0-9_-]{1,128}}/", s.serveMCP)
 	router.HandleFunc(metadataPath, s.serveMetadata)
 	router.HandleFunc(metadataPath+"/*", s.serveMetadata)
-	router.Mount(admin.Path, admin.New(g, s.identify))
+	router.Mount(admin.Path, admin.New(admin.Options{Front: front{s}, Gateway: g, Cluster: replicas, Sessions: s.sessions, Open: s.open}))
+	router.Get("/admin", s.serveConsole)
+	router.Get(console.Path+"*", s.serveConsole)
 	router.HandleFunc("/healthz", probe(func() bool { return true }))
 	router.HandleFunc("/readyz", probe(s.Ready))
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "Not found. The MCP endpoint is /mcp, over Streamable HTTP.", http.StatusNotFound)
+		http.Error(w, "Not found. The MCP endpoint is /mcp, over Streamable HTTP, and the console is at /admin/.", http.StatusNotFound)
 	})
 	s.router = router
 	return s

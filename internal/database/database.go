@@ -142,6 +142,15 @@ func (db *DB) migrate(ctx context.Context) error {
 	return err
 }
 
+// Snapshot begins a transaction that only reads, and sees the database as it is at its first query. It keeps nobody from writing.
+func (db *DB) Snapshot(ctx context.Context) (*sql.Tx, error) {
+	options := &sql.TxOptions{ReadOnly: true}
+	if !db.Local() {
+		options.Isolation = sql.LevelRepeatableRead
+	}
+	return db.BeginTx(ctx, options)
+}
+
 // Tx is a transaction.
 type Tx struct {
 	*sql.Tx

@@ -54,7 +54,7 @@ func openPostgres(address string) (*DB, error) {
 		return nil, fmt.Errorf("databaseUrl: %w", err)
 	}
 	db := stdlib.OpenDB(*config)
-	db.SetMaxOpenConns(4)
+	db.SetMaxOpenConns(8)
 	place := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + cmp.Or(config.Database, config.User)
 	return &DB{DB: db, Place: place, dialect: postgres{}}, nil
 }

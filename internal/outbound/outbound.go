@@ -2,8 +2,13 @@
 package outbound
 
 import (
+	"bytes"
+	"context"
 	"crypto/tls"
+	"errors"
 	"net/http"
+	"net/url"
+	"strconv"
 	"time"
 )
 
@@ -15,4 +20,30 @@ func Client(trust *tls.Config, timeout time.Duration) *http.Client {
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
+}
+
+// Status is the error for an answer that is not a success.
+type Status int
+
+func (s Status) Error() string { return "it answered HTTP " + strconv.Itoa(int(s)) }
+
+// Post sends a body. Its errors do not have the URL, which is often the secret.
+func Post(ctx context.Context, address string, trust *tls.Config, headers map[string]string, contentType string, body []byte) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("its URL cannot be used")
+	}
+	req.Header.Set("Content-Type", contentType)
+	for name, value := range headers {
+		req.Header.Set(name, value)
+	}
+	resp, err := Client(trust, 0).Do(req)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode/100 != 2 {
+		return Status(resp.StatusCode)
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ const maxDepth = 100
 
 // copier makes the redacted copy of one value.
 type copier struct {
+	rules     *Rules
 	dec       jsontext.Decoder
 	source    bytes.Buffer
 	out       []byte
@@ -30,11 +31,16 @@ var copiers = sync.Pool{New: func() any { return new(copier) }}
 // had to be cut to stay near limit bytes. The copy is always valid JSON in valid
 // UTF-8, and its numbers keep their digits.
 func JSON(value jsontext.Value, limit int) (jsontext.Value, bool) {
+	return (*Rules)(nil).JSON(value, limit)
+}
+
+// JSON is [JSON] with these rules too.
+func (r *Rules) JSON(value jsontext.Value, limit int) (jsontext.Value, bool) {
 	if len(value) == 0 {
 		return nil, false
 	}
 	c := copiers.Get().(*copier)
-	c.source = *bytes.NewBuffer(value)
+	c.rules, c.source = r, *bytes.NewBuffer(value)
 	c.dec.Reset(&c.source, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	c.out, c.limit, c.textLimit, c.cut, c.stopped = make([]byte, 0, min(len(value), limit)+16), limit, limit, false, false
 	if len(value) > limit {
@@ -59,7 +65,7 @@ func (c *copier) value(secret bool) string {
 	switch {
 	case err != nil:
 		c.out, c.stopped = append(c.out, "null"...), true
-	case secret && kind != 'n' && kind != 't' && kind != 'f':
+	case secret && kind != 'n' && kind != 't' && kind != 'f', kind == '0' && c.rules != nil && c.rules.mask(string(raw)) != string(raw):
 		c.out = append(c.out, `"`+Mask+`"`...)
 	case kind == '"':
 		return c.text(raw)
@@ -78,7 +84,7 @@ func (c *copier) text(quoted jsontext.Value) string {
 	const longestEscape, lookahead = 6, 1024
 	c.scratch, _ = jsontext.AppendUnquote(c.scratch[:0], quoted[:min(len(quoted), longestEscape*(c.textLimit+lookahead))])
 	whole := string(c.scratch)
-	text := Clip(whole, c.textLimit)
+	text := c.rules.Clip(whole, c.textLimit)
 	c.cut = c.cut || len(whole) > c.textLimit || text != whole && strings.HasSuffix(text, "…") // masking can lengthen it
 	c.out, _ = jsontext.AppendQuote(c.out, text)
 	return whole[:min(len(whole), lookahead)]
@@ -100,7 +106,7 @@ func (c *copier) container(open jsontext.Kind) {
 		if open == '[' {
 			c.separate(n)
 			label := c.value(namedSecret)
-			namedSecret = strings.HasPrefix(label, "-") && !strings.ContainsAny(label, "= ") && SecretName(label)
+			namedSecret = strings.HasPrefix(label, "-") && !strings.ContainsAny(label, "= ") && c.rules.secretName(label)
 			continue
 		}
 		quoted, err := c.dec.ReadValue()
@@ -111,10 +117,10 @@ func (c *copier) container(open jsontext.Kind) {
 		name := c.text(quoted)
 		c.out = append(c.out, ':')
 		at, isValue := len(c.out), strings.EqualFold(name, "value")
-		text := c.value(SecretName(name) || namedSecret && isValue)
+		text := c.value(c.rules.secretName(name) || namedSecret && isValue)
 		if isValue {
 			valueAt, valueEnd = at, len(c.out)
-		} else if !namedSecret && (strings.EqualFold(name, "name") || strings.EqualFold(name, "key")) && SecretName(text) {
+		} else if !namedSecret && (strings.EqualFold(name, "name") || strings.EqualFold(name, "key")) && c.rules.secretName(text) {
 			if namedSecret = true; valueEnd > 0 {
 				c.out = slices.Replace(c.out, valueAt, valueEnd, []byte(`"`+Mask+`"`)...)
 			}

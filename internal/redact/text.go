@@ -107,11 +107,14 @@ func Text(text string) string {
 
 // Clip returns [Text] of text as valid UTF-8 of about limit bytes at most, with
 // an ellipsis if it was cut. Its work depends on limit, not on the length of text.
-func Clip(text string, limit int) string {
+func Clip(text string, limit int) string { return (*Rules)(nil).Clip(text, limit) }
+
+// Clip is [Clip] with these rules too.
+func (r *Rules) Clip(text string, limit int) string {
 	// Look past the limit, so that a secret that lies across it is still known for one.
 	const lookahead = 512
 	whole := len(text) <= limit+lookahead
-	text = Text(strings.ToValidUTF8(text[:min(len(text), limit+lookahead)], "\uFFFD"))
+	text = r.mask(Text(strings.ToValidUTF8(text[:min(len(text), limit+lookahead)], "\uFFFD")))
 	if whole && len(text) <= limit {
 		return text
 	}

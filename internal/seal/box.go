@@ -2,7 +2,6 @@ package seal
 
 import (
 	"encoding/base64"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -13,8 +12,8 @@ import (
 type Box[T any] struct{ cipher *Cipher }
 
 // NewBox returns the box for a purpose.
-func NewBox[T any](secret string, purpose Purpose) *Box[T] {
-	return &Box[T]{NewCipher(secret, purpose)}
+func NewBox[T any](secrets Secrets, purpose Purpose) *Box[T] {
+	return &Box[T]{NewCipher(secrets, purpose)}
 }
 
 // Seal returns a text that opens only with the same binding.
@@ -23,19 +22,19 @@ func (b *Box[T]) Seal(value T, binding []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	prefix := b.cipher.prefix
-	return string(prefix) + base64.RawURLEncoding.EncodeToString(b.cipher.Seal(plain, binding)[len(prefix):]), nil
+	sealed := b.cipher.Seal(plain, binding)
+	return string(sealed[:prefixLength]) + base64.RawURLEncoding.EncodeToString(sealed[prefixLength:]), nil
 }
 
 // Open reverses Seal.
 func (b *Box[T]) Open(text string, binding []byte) (value T, err error) {
-	encoded, ok := strings.CutPrefix(text, string(b.cipher.prefix))
+	prefix, encoded := text[:min(len(text), prefixLength)], text[min(len(text), prefixLength):]
 	sealed, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
 	// The decoder skips line breaks, which would give one value many spellings.
-	if !ok || err != nil || strings.ContainsAny(encoded, "\r\n") {
+	if err != nil || strings.ContainsAny(encoded, "\r\n") {
 		return value, errNotSealed
 	}
-	plain, err := b.cipher.Open(slices.Concat(b.cipher.prefix, sealed), binding)
+	plain, err := b.cipher.Open(append([]byte(prefix), sealed...), binding)
 	if err == nil {
 		err = json.Unmarshal(plain, &value)
 	}

@@ -11,37 +11,52 @@ import (
 
 var errNotSealed = errors.New("the value was changed, or was not sealed for this use")
 
-// Cipher seals bytes. The result starts with v1.KEY-ID. and a random nonce.
-type Cipher struct {
+// prefixLength is that of v1.KEY-ID.
+const prefixLength = len("v1.") + 8 + len(".")
+
+// Cipher seals bytes with its first key, and opens them with any. The result starts
+// with v1.KEY-ID. and a random nonce.
+type Cipher struct{ keys []cipherKey }
+
+type cipherKey struct {
 	prefix []byte
 	aead   cipher.AEAD
 }
 
 // NewCipher returns the cipher for a purpose.
-func NewCipher(secret string, purpose Purpose) *Cipher {
-	key := Derive(secret, purpose)
-	aead, err := chacha20poly1305.NewX(key.Bytes)
-	if err != nil {
-		panic(err) // only for a key of another length
+func NewCipher(secrets Secrets, purpose Purpose) *Cipher {
+	c := new(Cipher)
+	for _, key := range secrets.Keys(purpose) {
+		aead, err := chacha20poly1305.NewX(key.Bytes)
+		if err != nil {
+			panic(err) // only for a key of another length
+		}
+		c.keys = append(c.keys, cipherKey{[]byte("v1." + key.ID + "."), aead})
 	}
-	return &Cipher{[]byte("v1." + key.ID + "."), aead}
+	return c
 }
 
 // Seal returns bytes that open only with the same binding.
-func (c *Cipher) Seal(plain, binding []byte) []byte {
-	start, end := len(c.prefix), len(c.prefix)+c.aead.NonceSize()
-	sealed := make([]byte, end, end+len(plain)+c.aead.Overhead())
-	copy(sealed, c.prefix)
-	rand.Read(sealed[start:])
-	return c.aead.Seal(sealed, sealed[start:], plain, binding)
+func (c *Cipher) Seal(plain, binding []byte) []byte { return c.SealAsOf(0, plain, binding) }
+
+// SealAsOf is Seal with the secret of so many rotations ago.
+func (c *Cipher) SealAsOf(rotations int, plain, binding []byte) []byte {
+	key := c.keys[rotations]
+	end := prefixLength + key.aead.NonceSize()
+	sealed := make([]byte, end, end+len(plain)+key.aead.Overhead())
+	copy(sealed, key.prefix)
+	rand.Read(sealed[prefixLength:])
+	return key.aead.Seal(sealed, sealed[prefixLength:], plain, binding)
 }
 
 // Open reverses Seal.
 func (c *Cipher) Open(sealed, binding []byte) ([]byte, error) {
-	sealed, ours := bytes.CutPrefix(sealed, c.prefix)
-	if size := c.aead.NonceSize(); ours && len(sealed) >= size {
-		if plain, err := c.aead.Open(nil, sealed[:size], sealed[size:], binding); err == nil {
-			return plain, nil
+	for _, key := range c.keys {
+		rest, ours := bytes.CutPrefix(sealed, key.prefix)
+		if size := key.aead.NonceSize(); ours && len(rest) >= size {
+			if plain, err := key.aead.Open(nil, rest[:size], rest[size:], binding); err == nil {
+				return plain, nil
+			}
 		}
 	}
 	return nil, errNotSealed

@@ -32,6 +32,9 @@ func Display(v Value) string {
 
 // Visible returns a line of text with JSON's escapes for control and invisible characters.
 func Visible(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var out strings.Builder
 	for _, r := range text {
 		if unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {

@@ -1,0 +1,157 @@
+package audit
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/database"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+)
+
+// Sink takes records from the database to somewhere else. It gets each at least once, when that has ended.
+type Sink interface {
+	// Name is what the database knows it by.
+	Name() string
+	// Deliver blocks until the records are taken or ctx ends. Calls do not overlap.
+	Deliver(ctx context.Context, records []*Record) error
+}
+
+const (
+	// One delivery has up to so many records, and about so many bytes of payloads.
+	deliveryRecords, deliveryBytes = 500, 512 << 10
+	deliveryTimeout                = 10 * time.Second
+	// holdTime is how long the others leave a journal to the process that delivers it.
+	holdTime = 3 * deliveryTimeout
+	// othersInterval is how often a process looks for journals that nobody delivers, as those of commands.
+	othersInterval     = 5 * time.Second
+	checkpointInterval = 10 * time.Second
+)
+
+// courier keeps one sink up to date. How far that is stands in the database, so an outage of
+// the sink or the death of a replica loses nothing. Each process sees to its own journal.
+type courier struct {
+	*Store
+	name string
+	own  JournalID
+	// carry delivers the entries after one and up to a head, and tells reached how far it has come.
+	carry func(ctx context.Context, journal JournalID, after int64, to head, reached func(int64) error) error
+
+	delivered int64 // of own
+	looked    time.Time
+	problem   atomic.Pointer[error]
+}
+
+func (s *Store) recordCourier(own JournalID, sink Sink) *courier {
+	return &courier{Store: s, name: sink.Name(), own: own, carry: func(ctx context.Context, journal JournalID, after int64, to head, reached func(int64) error) error {
+		var records []*Record
+		size := 0
+		deliver := func(through int64) error {
+			ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
+			defer cancel()
+			if len(records) > 0 {
+				if err := sink.Deliver(ctx, records); err != nil {
+					return err
+				}
+			}
+			records, size = nil, 0
+			return reached(through)
+		}
+		for r, err := range s.ended(ctx, journal, after, to.seq) {
+			if err != nil {
+				return err
+			}
+			if records, size = append(records, r), size+len(r.Arguments)+len(r.Result); len(records) == deliveryRecords || size > deliveryBytes {
+				if err := deliver(r.Chain.Seq); err != nil {
+					return err
+				}
+			}
+		}
+		return deliver(to.seq)
+	}}
+}
+
+// checkpointCourier has the log stream for its sink, which gets only the head of a journal.
+func (s *Store) checkpointCourier(own JournalID, secrets seal.Secrets) *courier {
+	key := secrets.Key(seal.AuditMarks)
+	return &courier{Store: s, name: "checkpoints", own: own, carry: func(_ context.Context, journal JournalID, _ int64, to head, reached func(int64) error) error {
+		slog.Info("audit checkpoint", "checkpoint", newCheckpoint(key, journal, to).String())
+		return reached(to.seq)
+	}}
+}
+
+// enroll has a sink that is new to the database start with what comes from now on.
+func (c *courier) enroll(ctx context.Context) error {
+	return c.explain(c.db.Transact(ctx, func(tx *database.Tx) error {
+		err := tx.QueryRowContext(ctx, `INSERT INTO audit_deliveries VALUES ($1, -1, 0, 0) ON CONFLICT DO NOTHING RETURNING seq`, c.name).Scan(new(int64))
+		if err == nil {
+			_, err = tx.ExecContext(ctx, `INSERT INTO audit_deliveries SELECT $1, id, last_seq, 0 FROM audit_journals WHERE id <> $2 ON CONFLICT DO NOTHING`, c.name, c.own)
+		} else if errors.Is(err, sql.ErrNoRows) {
+			return nil
+		}
+		return err
+	}))
+}
+
+// run delivers the own journal if it is shipped further than that has come, and now and then those of others.
+func (c *courier) run(ctx context.Context, shipped int64) (err error) {
+	defer func() { c.problem.Store(new(err)) }()
+	if shipped > c.delivered {
+		if c.delivered, err = c.deliver(ctx, c.own, c.delivered, holdTime); err != nil {
+			return err
+		}
+	}
+	if time.Since(c.looked) < othersInterval {
+		return nil
+	}
+	ids, err := collect(ctx, c.db, scanOne[JournalID], `
+		SELECT id FROM audit_journals LEFT JOIN audit_deliveries ON journal = id AND sink = $1
+		WHERE id <> $2 AND last_seq > coalesce(seq, 0) AND coalesce(held_until, 0) < $3 AND (stopped OR seq IS NOT NULL)`, c.name, c.own, time.Now().UnixMilli())
+	for i := 0; i < len(ids) && err == nil; i++ {
+		var after int64
+		err = c.db.QueryRowContext(ctx, `
+			INSERT INTO audit_deliveries VALUES ($1, $2, 0, $3)
+			ON CONFLICT (sink, journal) DO UPDATE SET held_until = $3 WHERE audit_deliveries.held_until < $4
+			RETURNING seq`, c.name, ids[i], time.Now().Add(holdTime).UnixMilli(), time.Now().UnixMilli()).Scan(&after)
+		if errors.Is(err, sql.ErrNoRows) {
+			err = nil // another has taken it
+		} else if err == nil {
+			if _, err := c.deliver(ctx, ids[i], after, -holdTime); err != nil {
+				return err
+			}
+		}
+	}
+	if err == nil {
+		c.looked = time.Now()
+	}
+	return c.explain(err)
+}
+
+// deliver returns how far it has come. It then holds the journal for keep.
+func (c *courier) deliver(ctx context.Context, journal JournalID, after int64, keep time.Duration) (int64, error) {
+	saved := time.Now()
+	save := func(hold time.Duration) error {
+		// What was delivered must be noted, even if the process is stopping.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
+		saved = time.Now()
+		_, err := c.db.ExecContext(ctx, `INSERT INTO audit_deliveries VALUES ($1, $2, $3, $4) ON CONFLICT (sink, journal) DO UPDATE SET seq = $3, held_until = $4`,
+			c.name, journal, after, saved.Add(hold).UnixMilli())
+		return c.explain(err)
+	}
+	to, _, err := c.shipped(ctx, journal)
+	if err != nil {
+		return after, err
+	} else if to.seq > after {
+		err = c.carry(ctx, journal, after, to, func(reached int64) error {
+			if after = reached; time.Since(saved) > time.Second {
+				return save(holdTime)
+			}
+			return nil
+		})
+	}
+	return after, errors.Join(err, save(keep))
+}
