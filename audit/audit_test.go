@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -263,9 +262,8 @@ func TestSegmentsThatAreGatheredAreShippedWhole(t *testing.T) {
 		if n := len(query(store, Filter{Equal: map[Field]string{FieldOutcome: "ok"}})); n != records {
 			t.Errorf("%d of %d records are there once nothing waits", n, records)
 		}
-		if _, err := store.Verify(t.Context(), testSecret); errors.Join(err, log.Close(t.Context())) != nil {
-			t.Error(err)
-		}
+		intact(t, store)
+		check(log.Close(t.Context()))
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -67,7 +68,7 @@ func (f *Filter) set(name, value string) (err error) {
 		if slices.Contains(choices, value) {
 			return nil
 		}
-		return errors.New("must be one of " + strings.Join(choices, ", "))
+		return fmt.Errorf("cannot be %+.40q: %s", value, config.Suggest(value, choices))
 	}
 	switch name {
 	case "id":

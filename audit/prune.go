@@ -81,7 +81,8 @@ type removal struct {
 // step removes some of a journal's blocks, once their chain is found intact.
 func (p *pruner) step(ctx context.Context, id JournalID) (more bool, _ error) {
 	r, err := p.plan(ctx, id)
-	if r == nil || r.after.head == r.before.head {
+	// The first entry names the replica, and goes only with a record.
+	if r == nil || r.after.head == r.before.head || r.records == 0 && r.before.signature == "" {
 		return false, err
 	}
 	r.after.horizon = max(r.before.horizon, p.horizon)
@@ -120,7 +121,7 @@ func (p *pruner) plan(ctx context.Context, id JournalID) (*removal, error) {
 	}
 	return r, c.follow(ctx, tx, func(entries []*entry) (bool, error) {
 		for _, e := range entries {
-			if e.time().UnixMicro() >= p.horizon || e.Seq > delivered {
+			if e.Call != nil && e.Call.Time.UnixMicro() >= p.horizon || e.Seq > delivered {
 				return false, nil
 			}
 		}

@@ -67,6 +67,10 @@ func main() {
 	rounds := flag.Int("rounds", 5, "measurements of each side, of which the median counts")
 	length := flag.Duration("d", 1500*time.Millisecond, "the length of one")
 	profile := flag.String("profile", "", "measure nothing, and write a CPU profile of the workloads to this file")
+	var log auditLog
+	flag.StringVar(&log.dir, "audit", "", "measure a large audit log instead, and keep it in this folder")
+	flag.IntVar(&log.records, "records", 5_000_000, "how many records that has")
+	flag.StringVar(&log.databaseURL, "database", "", "the URL of a PostgreSQL database for it, which is empty the first time")
 	flag.Parse()
 	pattern, err := regexp.Compile(*only)
 	fail(err)
@@ -74,7 +78,7 @@ func main() {
 		fail(writeProfile(*profile, pattern, *length))
 		return
 	}
-	fail(run(*binary, pattern, max(*rounds, 1), *length))
+	fail(run(*binary, pattern, max(*rounds, 1), *length, log))
 }
 
 func fail(err error) {
@@ -84,7 +88,7 @@ func fail(err error) {
 	}
 }
 
-func run(binary string, only *regexp.Regexp, rounds int, length time.Duration) error {
+func run(binary string, only *regexp.Regexp, rounds int, length time.Duration, log auditLog) error {
 	dir, err := os.MkdirTemp("", "gateway-bench-")
 	if err != nil {
 		return err
@@ -95,6 +99,9 @@ func run(binary string, only *regexp.Regexp, rounds int, length time.Duration) e
 		if _, err := output("go", "build", "-o", binary, gatewayPackage); err != nil {
 			return err
 		}
+	}
+	if log.dir != "" {
+		return log.measure(binary)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB\tFLOORS OF ONE PROXY\tREDIS COMMANDS")

@@ -66,7 +66,9 @@ func TestEveryExchangeHasOneRecord(t *testing.T) {
 	for _, when := range []string{"while it runs", "after it has stopped"} {
 		var got []string
 		for _, r := range d.records() {
-			got = append(got, r.Method+" "+r.Outcome)
+			if r.Issuer != "command-line" { // the reads of this test
+				got = append(got, r.Method+" "+r.Outcome)
+			}
 		}
 		equal(t, "the records "+when, got, want)
 		equal(t, "those that still run", d.outcomes("--outcome", "running"), nil)
@@ -236,7 +238,7 @@ func TestALockedDatabaseStopsNoCallAndDamageShows(t *testing.T) {
 
 	d.stop()
 	for _, damage := range [][2]string{
-		{`DELETE FROM audit_index`, "the index is damaged"},
+		{`DELETE FROM audit_index`, "the index is wrong about the record"},
 		{`DELETE FROM audit_blocks WHERE first_seq = (SELECT max(first_seq) FROM audit_blocks)`, "the chain is broken"},
 	} {
 		must(db.Exec(damage[0]))

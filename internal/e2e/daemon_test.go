@@ -255,8 +255,10 @@ func (d *daemon) outcomes(filter ...string) (all []string) {
 
 func (d *daemon) lastRecord(filter ...string) record {
 	d.t.Helper()
-	found := d.records(append(filter, "--newest", "--limit", "1")...)
-	if len(found) != 1 {
+	found := slices.DeleteFunc(d.records(append(filter, "--newest", "--limit", "20")...), func(r record) bool {
+		return r.Method == "audit/export" && !slices.Contains(filter, r.Method) // as these are
+	})
+	if len(found) == 0 {
 		d.t.Fatalf("no record for %v", filter)
 	}
 	return found[0]

@@ -1,0 +1,230 @@
+package e2e
+
+import (
+	"context"
+	"database/sql"
+	"encoding/csv"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	logs "go.opentelemetry.io/proto/otlp/logs/v1"
+	"google.golang.org/protobuf/proto"
+	_ "modernc.org/sqlite"
+
+	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
+)
+
+// remotely returns what runs commands against a running gateway, with no config.
+func (d *daemon) remotely(token string) *daemon {
+	return &daemon{t: d.t, dir: d.t.TempDir(), env: []string{"GATEWAY_URL=" + d.url, "GATEWAY_TOKEN=" + token}}
+}
+
+// follow starts a command that does not end by itself.
+func (d *daemon) follow(args ...string) (out *output, ended <-chan struct{}) {
+	ctx, stop := context.WithCancel(d.t.Context())
+	cmd, out, done := d.command(ctx, args...), new(output), make(chan struct{})
+	cmd.Stdout, cmd.Stderr = out, out
+	if err := cmd.Start(); err != nil {
+		d.t.Fatal(err)
+	}
+	go func() {
+		defer close(done)
+		_ = cmd.Wait()
+	}()
+	d.t.Cleanup(func() { stop(); <-done })
+	return out, done
+}
+
+func TestTheAuditCommands(t *testing.T) {
+	t.Parallel()
+	const hostile = "=1+1\x1b[2J\u009b\u202e<b>"
+	d := start(t, "mcpServers: {a: {%s}}\nroles: {dev: {allow: [{servers: [a], tools: [run]}]}}", upstream(t, "http "+legacy, puppet.Options{Tools: []string{"idle", hostile}}))
+	c := d.stranger(legacy, d.token("ann", "dev"))
+	c.session = c.request("initialize", `"protocolVersion":"`+legacy+`","capabilities":{},"clientInfo":{"name":`+string(puppet.JSON(hostile))+`}`).header.Get("Mcp-Session-Id")
+	c.list("tools")
+	c.call("a__run", puppet.Script{Say: hostile}).ok()
+	c.call(hostile, "{}").fails(200, -32602)
+	id := d.lastRecord("--name", "run").ID
+
+	for name, by := range map[string]*daemon{"locally": d, "through the gateway": d.remotely(d.token("auditor", "auditor"))} {
+		table := by.mustRun("audit", "query", "--subject", "ann", "--since", "2h")
+		contains(t, table, id, "a/run", "denied", `\u001b[2J`)
+		lacks(t, table, "tools/list", "initialize")
+		contains(t, by.mustRun("audit", "query", "--all"), "tools/list", "initialize")
+		equal(t, "the lines of a search "+name, strings.Count(by.mustRun("audit", "query", "--search", "<B>", "--subject", "ann", "--format", "jsonl"), "\n"), 1)
+		shown, top := by.mustRun("audit", "show", id), by.mustRun("audit", "top", "--subject", "ann")
+		contains(t, shown, "roles:      dev", "allowed by roles.dev.allow[0]", `"say": "=1+1\u001b[2J\u009b\u202e<b>"`)
+		contains(t, strings.Join(strings.Fields(top), " "), "ann - 2 0 1 2", "a run 1 0 0 1", "a idle 0 0 0 0 unused")
+		file, usage := by.mustRun("audit", "export", "--format", "csv", "--subject", "ann"), by.mustRun("audit", "top", "--format", "csv")
+		rows := must(csv.NewReader(strings.NewReader(file)).ReadAll())
+		equal(t, "the client in the CSV "+name, []string{rows[0][8], rows[4][8]}, []string{"client", `'=1+1\u001b[2J\u009b\u202e<b>`})
+		lines := by.mustRun("audit", "export", "--subject", "ann")
+		equal(t, "the client in JSON "+name, decode[record](t, []byte(strings.Split(lines, "\n")[0])).Client, hostile)
+		lacks(t, file+usage, ",=")
+		lacks(t, table+shown+top+file+usage+lines+by.mustRun("audit", "top", "--format", "jsonl"), "\x1b", "\u009b", "\u202e")
+		contains(t, by.mustRun("audit", "verify"), "the chain is intact")
+
+		tail, _ := by.follow("audit", "tail", "--server", "a")
+		eventually(t, "the latest records "+name, func() bool { return strings.Contains(tail.String(), id) })
+		d.connect(modern, "bob").call("a__run", puppet.Script{Say: name, SleepMs: 1200}).ok()
+		eventually(t, "a new record "+name, func() bool { return strings.Contains(tail.String(), name) })
+		equal(t, "how often the first is shown", strings.Count(tail.String(), id+" "), 1)
+		for says, args := range map[string][]string{
+			"there is no audit record": {"show", "x-1"}, "it is empty": {"query", "--subject", ""}, "tool_error": {"query", "--outcome", "refused"},
+			"how long ago": {"export", "--since", "yesterday"}, "no such file": {"verify", "--checkpoints", "none.log"},
+		} {
+			_, stderr, code := by.run(append([]string{"audit"}, args...)...)
+			contains(t, stderr, says)
+			equal(t, says, code, 1)
+		}
+	}
+
+	// A tail ends with its permission.
+	tail, ended := d.remotely(d.token("temp", "auditor")).follow("audit", "tail")
+	eventually(t, "the tail", func() bool { return strings.Contains(tail.String(), "OUTCOME") })
+	d.mustRun("block", "user", "temp", "--reason", "left")
+	<-ended
+	contains(t, tail.String(), "no longer allowed")
+}
+
+func TestVerifyFindsWhatSQLHasDone(t *testing.T) {
+	t.Parallel()
+	d := start(t, "mcpServers: {a: {%s}}", child(puppet.Options{}))
+	d.connect(modern, "ann").call("a__run", "{}").ok()
+	d.stop()
+	d.write("first.log", d.output.String())
+	db := must(sql.Open("sqlite", filepath.Join(d.dir, "data", "gateway.db")))
+	defer db.Close()
+	id := d.lastRecord("--method", "tools/call").ID
+	journal, _, _ := strings.Cut(id, "-")
+	contains(t, d.mustRun("audit", "verify", "--checkpoints", "first.log"), "it agrees with each checkpoint")
+	fails := func(statement string, says string, args ...string) {
+		t.Helper()
+		must(db.Exec(strings.ReplaceAll(statement, "JOURNAL", "0x"+journal)))
+		stdout, stderr, code := d.run(append([]string{"audit", "verify"}, args...)...)
+		equal(t, statement, code, 1)
+		contains(t, stderr, says)
+		lacks(t, stdout, "intact")
+	}
+	fails("DELETE FROM audit_counts", "audit_counts is wrong")
+	fails("UPDATE audit_index SET key = key + 1 WHERE journal = JOURNAL", "the index is wrong about the record "+id)
+	fails("DELETE FROM audit_blocks WHERE journal = JOURNAL AND first_seq > 1", "the chain is broken at entry "+id)
+	fails("DELETE FROM audit_blocks; DELETE FROM audit_journals", "the journal "+journal+" is missing, and had", "--checkpoints", "first.log")
+}
+
+func TestRedactionAndRetention(t *testing.T) {
+	t.Parallel()
+	d := start(t, "mcpServers: {a: {%s}}\naudit: {payloads: full, retention: 8s, redact: {keys: [date_of_birth, '*iban'], patterns: ['\\b\\d{16}\\b']}}", child(puppet.Options{}))
+	c := d.connect(modern, "ann")
+	c.call("a__run", `{"say":"card 4111111111111111, order 7","who":{"dateOfBirth":"1970-02-03","payeeIBAN":["DE02"],"card":4111111111111111}}`).ok()
+	c.call("a__run", puppet.Script{Error: []byte(`{"code":1,"message":"4111111111111111 is declined"}`)})
+	var journal string
+	for _, path := range must(filepath.Glob(filepath.Join(d.dir, "data", "journal", "*", "*.jsonl"))) {
+		journal += string(must(os.ReadFile(path)))
+	}
+	contains(t, journal, "card [redacted], order 7", "[redacted] is declined")
+	lacks(t, journal, "4111111111111111", "1970-02-03", "DE02")
+
+	eventually(t, "the retention", func() bool {
+		return strings.Contains(d.mustRun("audit", "export", "--method", "audit/prune"), "records from before") && d.records("--subject", "ann") == nil
+	})
+	c.call("a__run", "{}").ok()
+	equal(t, "the records that are left", len(d.records("--subject", "ann")), 1)
+	d.stop()
+	d.write("gateway.log", d.output.String())
+	contains(t, d.mustRun("audit", "verify", "--checkpoints", "gateway.log"), "intact", "retention has removed the records before")
+}
+
+func TestRecordsReachASIEM(t *testing.T) {
+	t.Parallel()
+	var mu sync.Mutex
+	away, got := true, map[string]record{}
+	collector := serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		var data logs.LogsData
+		if away || r.URL.Path != "/v1/logs" || r.Header.Get("X-Key") != "collector-key" || proto.Unmarshal(must(io.ReadAll(r.Body)), &data) != nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		for _, entry := range data.ResourceLogs[0].ScopeLogs[0].LogRecords {
+			r := decode[record](t, []byte(entry.Body.GetStringValue()))
+			got[r.Method+" "+r.Outcome] = r
+			equal(t, "its time and id", []any{int64(entry.TimeUnixNano), entry.Attributes[0].Value.GetStringValue()}, []any{r.Time.UnixNano(), r.ID})
+		}
+	}))
+	d := configure(t, "mcpServers: {a: {%s}}\naudit: {otlp: {%s, headers: {X-Key: collector-key}}, stdout: true}", child(puppet.Options{}), strings.TrimSuffix(collector, "/mcp")).launch().started()
+	c := d.connect(modern, "ann")
+	c.call("a__run", puppet.Script{Say: "password=hunter22"}).ok()
+	d.awaitOutput(`"arguments":{"say":"password=[redacted]"}`)
+	eventually(t, "the outage to show", func() bool {
+		return strings.Contains(d.mustRun("status"), "cannot deliver audit records to otlp: it answered HTTP 503")
+	})
+	c.startCall("7", "a__run", puppet.Script{Steps: 1, SleepMs: 600_000})
+	d.stop()
+	d.mustRun("block", "user", "bob", "--reason", "while it is stopped")
+
+	mu.Lock()
+	away = false
+	mu.Unlock()
+	stdout, stderr := new(output), new(output)
+	cmd := d.command(t.Context(), "serve", "--listen", "127.0.0.1:0")
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = cmd.Process.Signal(syscall.SIGTERM), cmd.Wait() }()
+	eventually(t, "all records", func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		return got["tools/call ok"].Subject == "ann" && got["tools/call unknown"].Subject == "ann" && got["blocks/add ok"].Name == "bob" && strings.Contains(stdout.String(), "blocks/add")
+	})
+	for line := range strings.Lines(stdout.String()) {
+		decode[record](t, []byte(line))
+	}
+	contains(t, stderr.String(), "is listening")
+}
+
+func TestRotatingTheSecretWhileReplicasServe(t *testing.T) {
+	t.Parallel()
+	const next = "the secret that all replicas have after it"
+	f := startFleet(t, "mcpServers: {a: {%s}}", upstream(t, "http "+legacy, puppet.Options{}))
+	c := f.connect(legacy, "ann")
+	c.call("a__run", puppet.Script{Set: "kept"}).ok()
+	rewrite := func(d *daemon, old, new string) {
+		d.write("gateway.yaml", strings.Replace(string(must(os.ReadFile(filepath.Join(d.dir, "gateway.yaml")))), old, new, 1))
+	}
+	for _, replica := range f.replicas {
+		replica.stop()
+		rewrite(replica, "secret: "+fleetSecret, "secret: "+next+"\npreviousSecrets: ["+fleetSecret+"]")
+		replica.launch().started()
+		fresh := c.at(replica).as(c.token)
+		fresh.session = ""
+		fresh.open()
+		for _, at := range f.replicas {
+			equal(t, "the state of the old session", c.at(at).call("a__run", "{}").report().State, "kept")
+			fresh.at(at).call("a__run", "{}").ok()
+		}
+	}
+	f.awaitRecords(19, "--method", "tools/call")
+	_, stderr, code := f.run("audit", "verify")
+	contains(t, stderr, "an earlier secret belongs in previousSecrets")
+	equal(t, "verify with the old secret alone", code, 1)
+	contains(t, f.replicas[0].mustRun("audit", "verify"), "the chain is intact", "has signed up to")
+
+	for _, replica := range f.replicas {
+		replica.stop()
+	}
+	one := f.replicas[0]
+	rewrite(one, "previousSecrets", "revokedSecrets")
+	one.launch().started()
+	c.at(one).call("a__run", "{}").fails(401, -31401, "not signed with this gateway's secret")
+	one.connect(legacy, "bob").call("a__run", "{}").ok()
+	contains(t, one.mustRun("audit", "verify"), "the chain is intact")
+}
