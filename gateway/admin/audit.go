@@ -35,9 +35,15 @@ func (c *call) reading(others ...string) (r reading, err error) {
 	}
 	if c.gateway.Permit(c.req.Caller, r.action.Needs...) == nil { // or else the action is refused, and its record has the query
 		r.Filter, err = audit.ParseFilter(c.query, others...)
+		c.flush()
 	}
 	return r, err
 }
+
+// flush has the database get all that this replica has recorded. It comes before the read's own record, which can then be shipped whole.
+func (c *call) flush() { c.gateway.Log().Flush(c.r.Context()) }
+
+func (a *api) store() *audit.Store { return a.Gateway.Log().Store() }
 
 func (r *reading) fit(record *audit.Record) *audit.Record {
 	if !r.payloads {
@@ -52,12 +58,6 @@ func (c *call) number(name string, usual, least, most int) (int, error) {
 		return 0, invalid("%q must be a number from %d to %d", name, least, most)
 	}
 	return n, nil
-}
-
-// store returns the log, with all that this replica has recorded.
-func (a *api) store(ctx context.Context) *audit.Store {
-	a.Gateway.Log().Flush(ctx)
-	return a.Gateway.Log().Store()
 }
 
 // before keeps a read from finding its own record, and all that comes while it runs.
@@ -76,7 +76,7 @@ func (a *api) query(c *call) error {
 	}
 	r.NewestFirst = c.query.Get("order") != "oldest"
 	return answer(c, r.action, func(ctx context.Context) (audit.Page, error) {
-		page, err := a.store(ctx).Page(ctx, c.before(r.Filter), limit)
+		page, err := a.store().Page(ctx, c.before(r.Filter), limit)
 		for _, record := range page.Records {
 			r.fit(record)
 		}
@@ -91,7 +91,7 @@ func (a *api) record(c *call) error {
 	}
 	r.action.Name = chi.URLParam(c.r, "id")
 	return answer(c, r.action, func(ctx context.Context) (*audit.Record, error) {
-		page, err := a.store(ctx).Page(ctx, audit.Filter{ID: r.action.Name}, 1)
+		page, err := a.store().Page(ctx, audit.Filter{ID: r.action.Name}, 1)
 		if err != nil || r.action.Name == "" || len(page.Records) == 0 {
 			return nil, cmp.Or(err, notFound("there is no such audit record"))
 		}
@@ -111,7 +111,7 @@ func (a *api) counts(c *call) error {
 		}
 	}
 	return answer(c, r.action, func(ctx context.Context) (audit.Counts, error) {
-		return a.store(ctx).Counts(ctx, r.Filter, time.Duration(step))
+		return a.store().Counts(ctx, r.Filter, time.Duration(step))
 	})
 }
 
@@ -138,7 +138,7 @@ func (a *api) export(c *call) error {
 				_, _ = out.Write([]byte("\n")) // which readers of both formats skip
 			}
 		}
-		for record, err := range a.store(ctx).Records(ctx, c.before(r.Filter)) {
+		for record, err := range a.store().Records(ctx, c.before(r.Filter)) {
 			if err == nil {
 				err = records.Write(r.fit(record))
 			}
@@ -175,7 +175,7 @@ func (a *api) tail(c *call) error {
 		ctx, end := context.WithCancelCause(ctx)
 		defer end(nil)
 		defer context.AfterFunc(a.Open, func() { end(wire.Errorf(wire.CodeUnavailable, "the gateway is shutting down")) })()
-		for record, err := range a.store(ctx).Tail(ctx, r.Filter, latest) {
+		for record, err := range a.store().Tail(ctx, r.Filter, latest) {
 			switch expires := c.req.Caller.Expires; {
 			case err != nil:
 				return err
@@ -205,7 +205,7 @@ func (a *api) top(c *call) error {
 			offered = append(offered, Offered(s.Shelf)...)
 		}
 		r.Progress = progress
-		return a.Gateway.Log().Store().Usage(ctx, r.Filter, offered)
+		return a.store().Usage(ctx, r.Filter, offered)
 	})
 }
 
@@ -228,6 +228,7 @@ func (a *api) verify(c *call) error {
 	} else if len(checkpoints) == 0 && len(bytes.TrimSpace(text)) > 0 && string(text) != "{}" {
 		return invalid("the body has no checkpoint: send the gateway's log, or nothing")
 	}
+	c.flush()
 	return answerSlowly(a, c, gateway.Action{Needs: readRecords}, func(ctx context.Context, progress func(float64)) (audit.Verified, error) {
 		return a.Gateway.Log().Verify(ctx, checkpoints, progress)
 	})

@@ -116,7 +116,7 @@ func (a *api) changes(c *call) error {
 				all.Withheld = append(all.Withheld, withheld(server.Key, pending))
 			}
 		}
-		all.Recent, err = recentChanges(ctx, a.store(ctx))
+		all.Recent, err = recentChanges(ctx, a.store())
 		return all, err
 	})
 }

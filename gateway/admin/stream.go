@@ -102,7 +102,6 @@ func answerSlowly[T any](a *api, c *call, action gateway.Action, do func(ctx con
 		release, err := hold(a.scans, scans)
 		if err == nil {
 			defer release()
-			a.Gateway.Log().Flush(ctx)
 			result, err = do(ctx, progress)
 		}
 		return err

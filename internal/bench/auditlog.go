@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 	"time"
 
@@ -121,11 +120,12 @@ func (l auditLog) measure(binary string) error {
 	fmt.Fprintln(table, "\nCOMMAND\tSECONDS\tPEAK MiB")
 	for _, command := range []string{"query --search nowhere", "export", "export --format csv", "top", "verify"} {
 		fmt.Fprintln(os.Stderr, "measuring:", command)
-		cmd, began := exec.CommandContext(ctx, binary, append([]string{"audit", "-c", s.config}, strings.Fields(command)...)...), time.Now()
-		if err := cmd.Run(); err != nil {
+		began := time.Now()
+		peak, err := runWatched(exec.CommandContext(ctx, binary, append([]string{"audit", "-c", s.config}, strings.Fields(command)...)...))
+		if err != nil {
 			return fmt.Errorf("%s: %w", command, err)
 		}
-		fmt.Fprintf(table, "%s\t%.1f\t%d\n", command, time.Since(began).Seconds(), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10)
+		fmt.Fprintf(table, "%s\t%.1f\t%d\n", command, time.Since(began).Seconds(), peak)
 	}
 	return nil
 }
@@ -159,6 +159,23 @@ func (l auditLog) measureQueries(table io.Writer, api apiClient) error {
 		fmt.Fprintf(table, "%s\t%d\t%.1f\t%.1f\n", query, len(found.Records), median(times), slices.Max(times))
 	}
 	return nil
+}
+
+// runWatched returns a command's peak of memory in MiB. What the kernel reports at its end would include this process's.
+func runWatched(cmd *exec.Cmd) (peak int, _ error) {
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-ended:
+			return peak, err
+		case <-time.After(20 * time.Millisecond):
+			peak = max(peak, processes{{cmd: cmd}}.mib("VmHWM"))
+		}
+	}
 }
 
 type apiClient struct{ url, token string }
