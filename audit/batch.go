@@ -56,22 +56,23 @@ type batch struct {
 	lines    []byte // of the block that is being filled
 	first    int64  // of that block
 	postings []posting
-	lists    map[term]*[]int32 // the postings of each term, by their places
-	recent   [termCount]recentTerm
+	lists    [termCount]fieldLists // in the order of terms
 	running  map[int64]*Call
 	lateEnds []lateEnd
 	counts   map[cell]int64
 }
 
-// recentTerm is the last list that a field led to. Records that follow each other
-// share most of their values.
-type recentTerm struct {
-	term
-	list *[]int32
+// fieldLists has the postings of each value of a field, by their places.
+type fieldLists struct {
+	field   Field
+	byValue map[string]*[]int32
+	// Records that follow each other share most of their values.
+	value  string
+	recent *[]int32
 }
 
 func newBatch(journal JournalID, after int64) *batch {
-	return &batch{journal: journal, after: after, last: head{seq: after}, lists: map[term]*[]int32{}, running: map[int64]*Call{}, counts: map[cell]int64{}}
+	return &batch{journal: journal, after: after, last: head{seq: after}, running: map[int64]*Call{}, counts: map[cell]int64{}}
 }
 
 func (b *batch) add(line []byte, e *entry) {
@@ -113,20 +114,24 @@ func (b *batch) index(seq int64, c *Call, end int64, outcome wire.Outcome) {
 	b.postings = append(b.postings, posting{c.Time.UnixMicro(), ID{b.journal, seq}, end})
 	for i, t := range terms(c, outcome) {
 		if t.counts() {
-			b.list(t, &b.recent[i])
+			b.list(i, t)
 		}
 	}
 }
 
 // list puts the newest posting in a term's list.
-func (b *batch) list(t term, recent *recentTerm) {
-	if recent.list == nil || recent.term != t {
-		if *recent = (recentTerm{t, b.lists[t]}); recent.list == nil {
-			recent.list = new([]int32)
-			b.lists[t] = recent.list
+func (b *batch) list(place int, t term) {
+	l := &b.lists[place]
+	if l.byValue == nil {
+		l.field, l.byValue = t.field, map[string]*[]int32{}
+	}
+	if l.recent == nil || l.value != t.value {
+		if l.value, l.recent = t.value, l.byValue[t.value]; l.recent == nil {
+			l.recent = new(make([]int32, 0, 16))
+			l.byValue[t.value] = l.recent
 		}
 	}
-	*recent.list = append(*recent.list, int32(len(b.postings)-1))
+	*l.recent = append(*l.recent, int32(len(b.postings)-1))
 }
 
 func (b *batch) endBlock() {

@@ -47,15 +47,15 @@ func newTerm(field Field, value string) term {
 // activity is the term of each record but the routine that was known to have gone well when it was shipped.
 var activity = term{"view", "activity"}
 
-const termCount = 15
+const termCount, outcomePlace = 15, 2
 
 // terms returns what a record is indexed by, without an outcome while it runs. One with a field and
 // no value does not count. Verify works them out again, so they must not change.
 func terms(c *Call, outcome wire.Outcome) [termCount]term {
 	all := [...]term{
-		activity, {}, {FieldTrace, c.TraceID}, {FieldCall, c.CallID}, {FieldSession, c.Session}, newTerm(FieldEmail, c.Email),
+		activity, {}, {FieldOutcome, string(outcome)}, {FieldTrace, c.TraceID}, {FieldCall, c.CallID}, {FieldSession, c.Session}, newTerm(FieldEmail, c.Email),
 		{FieldSubject, c.Subject}, {FieldName, c.Name}, {FieldAddress, c.Address}, {FieldClient, c.Client}, {FieldClient, product(c.Client)},
-		{FieldProfile, c.Profile}, {FieldServer, c.Server}, {FieldOutcome, string(outcome)}, {FieldMethod, c.Method},
+		{FieldProfile, c.Profile}, {FieldServer, c.Server}, {FieldMethod, c.Method},
 	}
 	if c.Routine && outcome == wire.OutcomeOK {
 		all[0].value = ""

@@ -138,7 +138,7 @@ func (w *batchWriter) joinLateEnds(ctx context.Context) error {
 			return nil // the call's own entry is past its retention, or was lost, which Verify reports
 		}
 		ended, w.postings = append(ended, []any{runningKey, p.time, w.journal, p.Seq}), append(w.postings, p)
-		w.list(term{FieldOutcome, string(end.Outcome)}, new(recentTerm))
+		w.list(outcomePlace, term{FieldOutcome, string(end.Outcome)})
 		w.count(p.time, k, end.End)
 		return err
 	})
@@ -160,13 +160,15 @@ func (w *batchWriter) insertRunning(ctx context.Context) error {
 }
 
 func (w *batchWriter) insertIndex(ctx context.Context) error {
-	lists := make(map[int64][]int32, len(w.lists))
-	for t, list := range w.lists {
-		key := t.key()
-		if other := lists[key]; other != nil { // a caller can choose two values with one hash
-			*list = slices.Compact(slices.Sorted(slices.Values(append(*list, other...))))
+	lists := map[int64][]int32{}
+	for _, l := range w.lists {
+		for value, list := range l.byValue {
+			key := term{l.field, value}.key()
+			if other := lists[key]; other != nil { // as of a client with and without its version, or of two values with one hash
+				*list = slices.Compact(slices.Sorted(slices.Values(append(*list, other...))))
+			}
+			lists[key] = *list
 		}
-		lists[key] = *list
 	}
 	var postings []posting
 	// In the order of the index, each of its pages is visited once.

@@ -75,11 +75,12 @@ func (s *Store) Usage(ctx context.Context, f Filter, offered []Tool) (usage Usag
 	maps.Copy(equal, f.Equal)
 	f.Equal, f.NewestFirst, equal[FieldMethod] = equal, false, wire.CallTool
 	for r, err := range s.Records(ctx, f) {
-		if err != nil {
+		switch {
+		case err != nil:
 			return usage, err
-		} else if r.Subject == "" || r.Outcome == wire.OutcomeInputRequired {
+		case r.Subject == "" || r.Outcome == wire.OutcomeInputRequired:
 			continue
-		} else if r.Server == "" {
+		case r.Server == "":
 			r.Name = ""
 		}
 		who := wire.Owner{Issuer: r.Issuer, Subject: r.Subject}

@@ -104,10 +104,10 @@ func tamperingIsNamed(t *testing.T, open func(string) *Store) {
 	}
 	id, late, live := s.ids[41], s.ids[44], s.ids[41].Journal
 	at := func(i int) int64 { return epoch.Add(time.Duration(i) * 10 * time.Second).UnixMicro() }
-	replace := func(of ID, old, new string) func() {
+	replace := func(of ID, old, other string) func() {
 		return func() {
 			s.rewrite(of, func(l [][]byte, i int) [][]byte {
-				return slices.Replace(l, i, i+1, bytes.Replace(l[i], []byte(old), []byte(new), 1))
+				return slices.Replace(l, i, i+1, bytes.Replace(l[i], []byte(old), []byte(other), 1))
 			})
 		}
 	}

@@ -134,12 +134,9 @@ func (r *auditReader) print(cmd *cobra.Command, format string, all records, live
 		if err != nil {
 			break
 		} else if visible {
-			r.progress.next = time.Now().Add(2 * time.Second)
-		} else if record != nil {
-			r.progress.count(1)
-		} else {
-			r.progress.count(0)
+			r.progress.putOff()
 		}
+		r.progress.count(n)
 	}
 	if r.progress.clear(); n == 0 && err != nil {
 		return 0, err

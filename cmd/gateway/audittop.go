@@ -30,9 +30,10 @@ func topCommand(r *auditReader) *cobra.Command {
 			if r.progress.clear(); err != nil {
 				return err
 			}
-			if by.chosen == "user" {
+			switch by.chosen {
+			case "user":
 				usage.Tools = nil
-			} else if by.chosen == "tool" {
+			case "tool":
 				usage.Users = nil
 			}
 			return map[string]func(io.Writer, audit.Usage) error{asTable: printUsage, "jsonl": printUsageLines, "csv": printUsageRows}[f.chosen](cmd.OutOrStdout(), usage)

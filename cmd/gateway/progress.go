@@ -18,12 +18,16 @@ type progress struct {
 	next    time.Time
 	shown   bool
 	share   float64
-	records int64
+	records int
 }
 
 func newProgress(out io.Writer) *progress {
-	return &progress{out: out, inPlace: isTerminal(out), next: time.Now().Add(2 * time.Second)}
+	p := &progress{out: out, inPlace: isTerminal(out)}
+	p.putOff()
+	return p
 }
+
+func (p *progress) putOff() { p.next = time.Now().Add(2 * time.Second) }
 
 func isTerminal(out io.Writer) bool {
 	file, ok := out.(*os.File)
@@ -32,11 +36,11 @@ func isTerminal(out io.Writer) bool {
 
 func (p *progress) show(share float64) {
 	p.share = share
-	p.count(0)
+	p.count(p.records)
 }
 
-func (p *progress) count(records int64) {
-	if p.records += records; time.Now().Before(p.next) {
+func (p *progress) count(records int) {
+	if p.records = records; time.Now().Before(p.next) {
 		return
 	}
 	var parts []string
@@ -44,7 +48,7 @@ func (p *progress) count(records int64) {
 		parts = append(parts, fmt.Sprintf("%.0f%% done", 100*p.share))
 	}
 	if p.records > 0 || parts == nil {
-		parts = append(parts, humanize.Comma(p.records)+" records so far")
+		parts = append(parts, humanize.Comma(int64(p.records))+" records so far")
 	}
 	if p.inPlace {
 		fmt.Fprintf(p.out, "\r%s\x1b[K", strings.Join(parts, ", "))

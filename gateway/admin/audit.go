@@ -17,8 +17,10 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// The records of one page.
-const usualLimit, MaxLimit = 100, 1000
+// MaxLimit is how many records one page can have.
+const MaxLimit = 1000
+
+const usualLimit = 100
 
 // reading is a request for records.
 type reading struct {

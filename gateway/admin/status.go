@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
@@ -39,7 +40,7 @@ func (a *api) status(c *call) error {
 	return answer(c, gateway.Action{Needs: administer, Routine: true}, func(context.Context) (all Status, _ error) {
 		settings, report := a.Gateway.Config(), a.Gateway.Report()
 		board := status.NewBoard(a.Cluster, settings.DataDir)
-		all.Replica, all.Warnings = a.Cluster.Name(), append(report.Unmatched, settings.Overlaps()...)
+		all.Replica, all.Warnings = a.Cluster.Name(), slices.Concat(report.Unmatched, settings.Overlaps())
 		if a.Cluster.Shared() {
 			var err error
 			if all.Replicas, err = board.Shared(); err != nil {

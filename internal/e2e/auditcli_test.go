@@ -197,8 +197,8 @@ func TestRotatingTheSecretWhileReplicasServe(t *testing.T) {
 	f := startFleet(t, "mcpServers: {a: {%s}}", upstream(t, "http "+legacy, puppet.Options{}))
 	c := f.connect(legacy, "ann")
 	c.call("a__run", puppet.Script{Set: "kept"}).ok()
-	rewrite := func(d *daemon, old, new string) {
-		d.write("gateway.yaml", strings.Replace(string(must(os.ReadFile(filepath.Join(d.dir, "gateway.yaml")))), old, new, 1))
+	rewrite := func(d *daemon, old, other string) {
+		d.write("gateway.yaml", strings.Replace(string(must(os.ReadFile(filepath.Join(d.dir, "gateway.yaml")))), old, other, 1))
 	}
 	for _, replica := range f.replicas {
 		replica.stop()
