@@ -3,6 +3,7 @@ package audit
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -23,17 +24,18 @@ type Fault struct {
 func (f *Fault) Error() string { return f.Message }
 
 // keyring is the keys that check a log.
-type keyring struct{ chain, marks seal.Keys }
+type keyring struct{ chain, checkpoints, cuts seal.Keys }
 
 func newKeyring(secrets seal.Secrets) keyring {
-	return keyring{secrets.Keys(seal.AuditChain), secrets.Keys(seal.AuditMarks)}
+	return keyring{secrets.Keys(seal.AuditChain), secrets.Keys(seal.Checkpoints), secrets.Keys(seal.AuditCuts)}
 }
 
 // chain follows the entries of one journal, from where retention has cut it.
 type chain struct {
 	keys    keyring
 	cut     cut
-	signer  *signer // of its first entry: a journal has one key, so that an old one cannot rewrite a newer journal's end
+	keyID   string  // of its first entry: a journal has one key, so that an old one cannot rewrite a newer journal's end
+	signer  *signer // nil until an entry is read
 	head    head
 	earlier string    // the journal before it
 	time    time.Time // the last that an entry had
@@ -42,10 +44,11 @@ type chain struct {
 
 func openChain(ctx context.Context, db querier, keys keyring, journal JournalID) (*chain, error) {
 	cut, found, err := cutOf(ctx, db, journal)
-	c := &chain{keys: keys, cut: cut, head: cut.head, earlier: cut.earlier}
-	if err == nil && found && !checkMark(keys.marks, cut.signed(), cut.signature) {
+	c := &chain{keys: keys, cut: cut, head: cut.head, earlier: cut.earlier, keyID: cut.keyID}
+	if err == nil && found && !checkMark(keys.cuts, cut.signed(), cut.signature) {
 		c.head.seq = 0
-		err = c.broken("it and all up to number %d are said to be removed by retention, and no secret of this config has signed that", cut.head.seq)
+		err = c.broken("it and all up to number %d are said to be removed by retention, and neither the secret nor a previous one has signed that. "+
+			"A revoked one does not count: a gateway signs anew the cuts of those in previousSecrets when it starts", cut.head.seq)
 	}
 	return c, err
 }
@@ -61,6 +64,8 @@ func (c *chain) follow(ctx context.Context, db querier, take func([]*entry) (mor
 	var entries []*entry
 	for stored, err := range blocksOf(ctx, db, ID{c.cut.journal, math.MinInt64}) {
 		switch {
+		case errors.Is(err, errInexact):
+			return c.broken("in one of the next blocks, %v", err)
 		case err != nil:
 			return err
 		case stored.first <= c.head.seq:
@@ -95,12 +100,12 @@ func (c *chain) check(line []byte) (*entry, error) {
 	switch {
 	case e.Seq != c.head.seq+1:
 		return nil, c.broken("entry number %d stands in its place", e.Seq)
-	case c.signer != nil && c.signer.keyID != e.KeyID:
+	case c.keyID != "" && c.keyID != e.KeyID:
 		return nil, c.broken("it is signed with another key than the entry before it")
 	case !known:
 		return nil, c.broken("it is signed with the key %+.20q, which no secret of this config gives: an earlier secret belongs in previousSecrets or revokedSecrets", e.KeyID)
 	case c.signer == nil:
-		c.signer = newSigner(key)
+		c.keyID, c.signer = key.ID, newSigner(key)
 	}
 	signed := line[:max(len(line)-macTrailer, 0)]
 	next := c.signer.sign(c.head, signed)

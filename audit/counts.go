@@ -130,7 +130,7 @@ func (s *Store) Counts(ctx context.Context, f Filter, step time.Duration) (count
 		}
 	}
 	var err error
-	if f.Selective() {
+	if f.Text != "" || len(f.Equal) > 0 {
 		counts.SearchedTo, err = s.countRecords(ctx, f, add)
 	} else {
 		err = s.countStored(ctx, from, to, width, add)
@@ -140,9 +140,6 @@ func (s *Store) Counts(ctx context.Context, f Filter, step time.Duration) (count
 	}
 	return counts, err
 }
-
-// Selective reports whether the filter is on more than times and routine.
-func (f *Filter) Selective() bool { return f.Text != "" || len(f.Equal) > 0 }
 
 func (s *Store) countRecords(ctx context.Context, f Filter, add func(cell, int64)) (searchedTo time.Time, err error) {
 	began := time.Now()

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -41,8 +42,14 @@ type courier struct {
 	carry func(ctx context.Context, journal JournalID, after int64, to head, reached func(int64) error) error
 
 	delivered int64 // of own
-	looked    time.Time
-	problem   atomic.Pointer[error]
+	// When it last looked for stopped journals, how many there were, and when it last looked at all.
+	looked, swept time.Time
+	stopped       int
+	// stuck has the open journals of others that waited at that time. One whose gateway runs has moved on by the next.
+	stuck   []ID
+	pause   time.Duration // after the last failure
+	failed  time.Time
+	problem atomic.Pointer[error]
 }
 
 func (s *Store) recordCourier(own JournalID, sink Sink) *courier {
@@ -76,7 +83,7 @@ func (s *Store) recordCourier(own JournalID, sink Sink) *courier {
 
 // checkpointCourier has the log stream for its sink, which gets only the head of a journal.
 func (s *Store) checkpointCourier(own JournalID, secrets seal.Secrets) *courier {
-	key := secrets.Key(seal.AuditMarks)
+	key := secrets.Key(seal.Checkpoints)
 	return &courier{Store: s, name: "checkpoints", own: own, carry: func(_ context.Context, journal JournalID, _ int64, to head, reached func(int64) error) error {
 		slog.Info("audit checkpoint", "checkpoint", newCheckpoint(key, journal, to).String())
 		return reached(to.seq)
@@ -98,7 +105,16 @@ func (c *courier) enroll(ctx context.Context) error {
 
 // run delivers the own journal if it is shipped further than that has come, and now and then those of others.
 func (c *courier) run(ctx context.Context, shipped int64) (err error) {
-	defer func() { c.problem.Store(new(err)) }()
+	if time.Since(c.failed) < c.pause {
+		return *c.problem.Load()
+	}
+	defer func() {
+		if c.problem.Store(new(err)); err != nil {
+			c.failed, c.pause = time.Now(), min(max(2*c.pause, time.Second/2), holdTime/2)
+		} else {
+			c.pause = 0
+		}
+	}()
 	if shipped > c.delivered {
 		if c.delivered, err = c.deliver(ctx, c.own, c.delivered, holdTime); err != nil {
 			return err
@@ -107,9 +123,34 @@ func (c *courier) run(ctx context.Context, shipped int64) (err error) {
 	if time.Since(c.looked) < othersInterval {
 		return nil
 	}
-	ids, err := collect(ctx, c.db, scanOne[JournalID], `
-		SELECT id FROM audit_journals LEFT JOIN audit_deliveries ON journal = id AND sink = $1
+	stopped, err := c.stoppedJournals(ctx)
+	if c.looked = time.Now(); err != nil || stopped == c.stopped && time.Since(c.swept) < holdTime {
+		return err
+	}
+	if err = c.deliverOthers(ctx); err == nil {
+		c.stopped, c.swept = stopped, time.Now()
+	} else {
+		c.looked = time.Time{}
+	}
+	return err
+}
+
+func (c *courier) deliverOthers(ctx context.Context) error {
+	var ids []JournalID
+	var stuck []ID
+	err := each(ctx, c.db, func(rows *sql.Rows) error {
+		var at ID
+		var stopped bool
+		err := rows.Scan(&at.Journal, &at.Seq, &stopped)
+		if stopped || slices.Contains(c.stuck, at) {
+			ids = append(ids, at.Journal)
+		} else {
+			stuck = append(stuck, at)
+		}
+		return err
+	}, `SELECT id, coalesce(seq, 0), stopped FROM audit_journals LEFT JOIN audit_deliveries ON journal = id AND sink = $1
 		WHERE id <> $2 AND last_seq > coalesce(seq, 0) AND coalesce(held_until, 0) < $3 AND (stopped OR seq IS NOT NULL)`, c.name, c.own, time.Now().UnixMilli())
+	c.stuck = stuck
 	for i := 0; i < len(ids) && err == nil; i++ {
 		var after int64
 		err = c.db.QueryRowContext(ctx, `
@@ -123,9 +164,6 @@ func (c *courier) run(ctx context.Context, shipped int64) (err error) {
 				return err
 			}
 		}
-	}
-	if err == nil {
-		c.looked = time.Now()
 	}
 	return c.explain(err)
 }

@@ -135,7 +135,7 @@ func (s *Store) SignedWith(ctx context.Context, secrets seal.Secrets) (signed, e
 			return known
 		}
 		c, _, _ := cutOf(ctx, s.db, id.Journal)
-		return checkMark(keys.marks, c.signed(), c.signature)
+		return checkMark(keys.cuts, c.signed(), c.signature)
 	}), err == nil && lasts == nil
 }
 

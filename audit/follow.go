@@ -62,7 +62,8 @@ const tailInterval = 500 * time.Millisecond
 // Whenever it has yielded all that there is, it yields nil.
 func (s *Store) Tail(ctx context.Context, f Filter, latest int) iter.Seq2[*Record, error] {
 	return func(yield func(*Record, error) bool) {
-		seen, err := s.heads(ctx)
+		watch := &headWatch{Store: s, heads: map[JournalID]int64{}, stopped: -1}
+		_, err := watch.look(ctx)
 		var page Page
 		if f.NewestFirst = true; err == nil && latest > 0 {
 			page, err = s.Page(ctx, f, latest)
@@ -74,20 +75,17 @@ func (s *Store) Tail(ctx context.Context, f Filter, latest int) iter.Seq2[*Recor
 		}
 		m := f.matcher()
 		for err == nil && yield(nil, nil) && wire.Sleep(ctx, tailInterval) {
-			var heads map[JournalID]int64
-			heads, err = s.heads(ctx)
-			for journal, last := range heads {
-				if last <= seen[journal] {
-					continue
-				}
-				for r, err := range s.ended(ctx, journal, seen[journal], last) {
+			var grown []growth
+			grown, err = watch.look(ctx)
+			for _, g := range grown {
+				for r, err := range s.ended(ctx, g.journal, g.after, g.last) {
 					shown := err == nil && slices.ContainsFunc(page.Records, func(earlier *Record) bool { return earlier.Chain == r.Chain })
 					if ctx.Err() != nil || (err != nil || !shown && m.matches(r)) && (!yield(r, err) || err != nil) {
 						return
 					}
 				}
 			}
-			seen, page.Records = heads, nil
+			page.Records = nil
 		}
 		if err != nil && ctx.Err() == nil {
 			yield(nil, err)
@@ -95,13 +93,41 @@ func (s *Store) Tail(ctx context.Context, f Filter, latest int) iter.Seq2[*Recor
 	}
 }
 
-// heads returns the last entry that the database has of each journal.
-func (s *Store) heads(ctx context.Context) (map[JournalID]int64, error) {
-	heads := map[JournalID]int64{}
-	return heads, s.explain(each(ctx, s.db, func(rows *sql.Rows) error {
-		var last ID
-		err := rows.Scan(&last.Journal, &last.Seq)
-		heads[last.Journal] = last.Seq
+// headWatch finds the journals that grow.
+type headWatch struct {
+	*Store
+	heads   map[JournalID]int64
+	stopped int
+}
+
+type growth struct {
+	journal     JournalID
+	after, last int64
+}
+
+// stoppedJournals returns how many there are. Each command leaves one, so they are read only when that has changed.
+func (s *Store) stoppedJournals(ctx context.Context) (n int, err error) {
+	err = s.db.QueryRowContext(ctx, `SELECT count(*) FROM audit_journals WHERE stopped = true`).Scan(&n)
+	return n, s.explain(err)
+}
+
+func (w *headWatch) look(ctx context.Context) (grown []growth, _ error) {
+	stopped, err := w.stoppedJournals(ctx)
+	if err != nil {
+		return nil, err
+	}
+	query := `SELECT id, last_seq FROM audit_journals`
+	if stopped == w.stopped {
+		query += ` WHERE stopped = false`
+	}
+	w.stopped = stopped
+	err = each(ctx, w.db, func(rows *sql.Rows) error {
+		var g growth
+		err := rows.Scan(&g.journal, &g.last)
+		if g.after = w.heads[g.journal]; g.last > g.after {
+			grown, w.heads[g.journal] = append(grown, g), g.last
+		}
 		return err
-	}, `SELECT id, last_seq FROM audit_journals`))
+	}, query)
+	return grown, w.explain(err)
 }

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -106,7 +105,7 @@ func (l *ledger) journal(db querier, id JournalID) *journalLedger {
 
 func (j *journalLedger) lateFault(seq, began int64) *Fault {
 	id := ID{j.id, seq}
-	return &Fault{id.String(), time.UnixMicro(began).UTC(), fmt.Sprintf("the table audit_late is wrong about the record %v, so queries would show another outcome or none", id)}
+	return &Fault{id.String(), pastTime(began), fmt.Sprintf("the table audit_late is wrong about the record %v, so queries would show another outcome or none", id)}
 }
 
 // nextLate returns the next row of audit_late, or one past every entry.
@@ -114,7 +113,10 @@ func (j *journalLedger) nextLate(ctx context.Context) (_ late, err error) {
 	const page = 1000
 	if len(j.rows) == 0 && !j.ended {
 		j.rows, err = collect(ctx, j.db, func(rows *sql.Rows) (l late, err error) {
-			err = rows.Scan(&l.seq, &l.began, &l.end, &l.kind)
+			var s exactScan
+			if err = s.row(rows, exact(&s, &l.seq), exact(&s, &l.began), exact(&s, &l.end), exact(&s, &l.kind)); s.inexact {
+				err = j.lateFault(l.seq, l.began)
+			}
 			j.read = l.seq
 			return l, err
 		}, `SELECT seq, began, end_seq, kind FROM audit_late WHERE journal = $1 AND seq > $2 ORDER BY seq LIMIT $3`, j.id, j.read, page)

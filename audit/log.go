@@ -50,9 +50,10 @@ type Log struct {
 	failing  atomic.Bool
 	open     atomic.Int64 // the calls that have begun and not finished
 
-	// Owned by the goroutine that prunes: when it last did, and why that failed.
-	pruned   time.Time
-	unpruned error
+	// Owned by the goroutine that prunes: when it last did, by what, and why that failed.
+	pruned    time.Time
+	retention time.Duration
+	unpruned  error
 
 	stop       context.CancelFunc
 	background sync.WaitGroup

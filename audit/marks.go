@@ -77,20 +77,21 @@ func ReadCheckpoints(text io.Reader) (all []Checkpoint, _ error) {
 type cut struct {
 	journal   JournalID
 	head      head
+	keyID     string // of the journal
 	earlier   string // the journal that its first entry named
 	horizon   int64  // every record that is gone began before it
 	signature string // empty if nothing is removed
 }
 
 func (c cut) signed() string {
-	return fmt.Sprintf("cut1.%v.%d.%s.%d.%s", c.journal, c.head.seq, c.head.mac[:], c.horizon, c.earlier)
+	return fmt.Sprintf("cut1.%v.%d.%s.%d.%s.%s", c.journal, c.head.seq, c.head.mac[:], c.horizon, c.keyID, c.earlier)
 }
 
 func cutOf(ctx context.Context, db querier, journal JournalID) (c cut, found bool, _ error) {
 	var mac string
 	c.journal = journal
-	err := db.QueryRowContext(ctx, `SELECT seq, mac, earlier, horizon, signature FROM audit_cuts WHERE journal = $1`, journal).
-		Scan(&c.head.seq, &mac, &c.earlier, &c.horizon, &c.signature)
+	err := db.QueryRowContext(ctx, `SELECT seq, mac, key_id, earlier, horizon, signature FROM audit_cuts WHERE journal = $1`, journal).
+		Scan(&c.head.seq, &mac, &c.keyID, &c.earlier, &c.horizon, &c.signature)
 	if errors.Is(err, sql.ErrNoRows) {
 		return cut{journal: journal, head: origin(journal)}, false, nil
 	}

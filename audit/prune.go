@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -17,8 +16,12 @@ import (
 // retain removes what is past the retention, if there is one and it is time to look.
 func (l *Log) retain(ctx context.Context) error {
 	retention := time.Duration(l.settings.Load().Retention)
-	if l.prepared() && time.Since(l.pruned) >= min(max(retention/10, time.Second), time.Hour) && (retention > 0 || l.pruned.IsZero()) {
-		l.pruned, l.unpruned = time.Now(), l.prune(ctx, retention)
+	pause := time.Hour
+	if l.unpruned != nil {
+		pause /= 12
+	}
+	if l.prepared() && (time.Since(l.pruned) >= pause || retention != l.retention) {
+		l.pruned, l.retention, l.unpruned = time.Now(), retention, l.prune(ctx, retention)
 	}
 	return l.unpruned
 }
@@ -85,8 +88,8 @@ func (p *pruner) step(ctx context.Context, id JournalID) (more bool, _ error) {
 	if r == nil || r.after.head == r.before.head || r.records == 0 && r.before.signature == "" {
 		return false, err
 	}
-	r.after.horizon = max(r.before.horizon, p.horizon)
-	r.after.signature = signMark(p.keys.marks[0], r.after.signed())
+	r.after.horizon = max(r.before.horizon, r.newest+1) // and not the clock's, which may have jumped
+	r.after.signature = signMark(p.keys.cuts[0], r.after.signed())
 	if failed := p.db.Transact(ctx, func(tx *database.Tx) error { return r.apply(ctx, tx) }); errors.Is(failed, errOvertaken) {
 		return false, nil
 	} else if failed != nil {
@@ -133,7 +136,7 @@ func (p *pruner) plan(ctx context.Context, id JournalID) (*removal, error) {
 				}
 			}
 		}
-		r.after.head, r.after.earlier = c.head, c.earlier
+		r.after.head, r.after.keyID, r.after.earlier = c.head, c.keyID, c.earlier
 		return c.head.seq-r.before.head.seq < mostEntries, nil
 	})
 }
@@ -145,9 +148,9 @@ func (r *removal) apply(ctx context.Context, tx *database.Tx) error {
 		return err
 	}
 	err := tx.QueryRowContext(ctx, `
-		INSERT INTO audit_cuts (journal, seq, mac, earlier, horizon, signature) VALUES ($1, $2, $3, $4, $5, $6)
+		INSERT INTO audit_cuts (journal, seq, mac, earlier, horizon, signature, key_id) VALUES ($1, $2, $3, $4, $5, $6, $8)
 		ON CONFLICT (journal) DO UPDATE SET seq = $2, mac = $3, earlier = $4, horizon = $5, signature = $6 WHERE audit_cuts.seq = $7
-		RETURNING journal`, c.journal, c.head.seq, string(c.head.mac[:]), c.earlier, c.horizon, c.signature, r.before.head.seq).Scan(new(int64))
+		RETURNING journal`, c.journal, c.head.seq, string(c.head.mac[:]), c.earlier, c.horizon, c.signature, r.before.head.seq, c.keyID).Scan(new(int64))
 	if errors.Is(err, sql.ErrNoRows) {
 		return errOvertaken
 	}
@@ -169,14 +172,14 @@ func (r *removal) apply(ctx context.Context, tx *database.Tx) error {
 
 // signAnew moves the cuts to the current secret, so that an earlier one is not needed once its records are gone.
 func (p *pruner) signAnew(ctx context.Context) error {
-	current := p.keys.marks[0]
-	if len(p.keys.marks) == 1 {
+	current := p.keys.cuts[0]
+	if len(p.keys.cuts) == 1 {
 		return nil
 	}
 	ids, err := collect(ctx, p.db, scanOne[JournalID], `SELECT journal FROM audit_cuts WHERE signature NOT LIKE $1`, current.ID+".%")
 	for i := 0; i < len(ids) && err == nil; i++ {
 		var c cut
-		if c, _, err = cutOf(ctx, p.db, ids[i]); err == nil && !strings.HasPrefix(c.signature, current.ID) && checkMark(p.keys.marks, c.signed(), c.signature) {
+		if c, _, err = cutOf(ctx, p.db, ids[i]); err == nil && checkMark(p.keys.cuts, c.signed(), c.signature) {
 			_, err = p.db.ExecContext(ctx, `UPDATE audit_cuts SET signature = $1 WHERE journal = $2 AND signature = $3`, signMark(current, c.signed()), c.journal, c.signature)
 		}
 	}

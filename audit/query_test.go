@@ -93,7 +93,7 @@ func TestEachRecordIsDeliveredOnceItHasEnded(t *testing.T) {
 		s, sink := newSample(t, open), &flakySink{fails: 1}
 		c := s.recordCourier(s.logs[1].shipper.id, sink)
 		for i := range 3 {
-			c.looked = time.Time{}
+			c.looked, c.pause = time.Time{}, 0
 			if err := c.run(t.Context(), s.logs[1].journal.last()); (err != nil) != (i == 0) {
 				t.Errorf("run %d: %v", i, err)
 			}

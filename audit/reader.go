@@ -115,7 +115,8 @@ const (
 )
 
 func scanBlock(rows *sql.Rows) (b block, err error) {
-	err = rows.Scan(&b.first, &b.entries)
+	var s exactScan
+	err = s.row(rows, exact(&s, &b.first), &b.entries)
 	return b, err
 }
 

@@ -47,7 +47,7 @@ type End struct {
 	Reason       string       `json:"reason"`
 	DurationMs   float64      `json:"durationMs"`
 	ErrorCode    int          `json:"errorCode,omitzero"`
-	Relayed      bool         `json:"relayed,omitzero"` // Reason starts with the text of a server's error
+	Relayed      bool         `json:"relayed,omitzero"` // Reason has a server's own words after its first colon
 	ResultBytes  int          `json:"resultBytes,omitzero"`
 	ResultDigest string       `json:"resultDigest,omitzero"`
 	Result       wire.Value   `json:"result,omitzero"`
@@ -71,14 +71,21 @@ func (r *Record) routine() bool {
 	return r.Routine && (r.Outcome == wire.OutcomeOK || r.Outcome == wire.OutcomeRunning)
 }
 
-// RelayedError stands for the text of a server's error, which may repeat the arguments.
-const RelayedError = "answered with an error"
+// Unquote takes a server's own words, which may repeat the arguments, out of the reason.
+func (e *End) Unquote() {
+	if e.Relayed {
+		e.Reason, _, _ = strings.Cut(e.Reason, ": ")
+		e.Relayed = false
+	}
+}
 
 // Withhold takes out of the record all that a client or a server has said in it.
 func (r *Record) Withhold() {
 	r.Withheld = r.Arguments != nil || r.ResultDigest != "" || r.Relayed
 	if r.Arguments, r.Result, r.ResultDigest = nil, nil, ""; r.Relayed {
-		r.Reason = strings.TrimSuffix(RelayedError+"; "+r.rule, "; ")
+		r.Reason = strings.TrimSuffix(r.Reason, "; "+r.rule)
+		r.Unquote()
+		r.Reason = strings.TrimSuffix(r.Reason+"; "+r.rule, "; ")
 	}
 }
 

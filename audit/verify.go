@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // Verified is what a check of the whole log has found.
@@ -22,7 +23,8 @@ type Verified struct {
 	Journals int      `json:"journals"`
 	// Open is how many of the journals have no last entry, so that only a checkpoint shows where they end.
 	Open int `json:"open"`
-	// Horizon is the time before which retention has removed records.
+	// Removed is how many entries retention has removed, and Horizon the time before which their records began.
+	Removed int64     `json:"removedEntries"`
 	Horizon time.Time `json:"horizon,omitzero"`
 	// Keys has, for the id of each key, the time of the last entry that it has signed.
 	Keys map[string]time.Time `json:"keys"`
@@ -37,13 +39,15 @@ const maxFaults = 100
 // verification is one check of one snapshot of the database.
 type verification struct {
 	Verified
-	db          querier
+	store       *Store
+	db          querier // its snapshot
 	keys        keyring
 	journals    []JournalID // sorted
 	checkpoints map[JournalID][]Checkpoint
 	ledger      *ledger
 	progress    func(float64)
 	expected    int64 // entries
+	signedTo    int64 // the latest horizon of the cuts that are found signed
 }
 
 // Verify checks each journal's chain, compares it with checkpoints, and checks that all which
@@ -54,16 +58,18 @@ func (s *Store) Verify(ctx context.Context, secrets seal.Secrets, checkpoints []
 		return Verified{}, s.explain(err)
 	}
 	defer tx.Rollback() //nolint:errcheck // it has changed nothing
-	v := &verification{db: tx, keys: newKeyring(secrets), checkpoints: map[JournalID][]Checkpoint{}, progress: progress}
-	if v.Keys = map[string]time.Time{}; progress == nil {
+	v := &verification{store: s, db: tx, keys: newKeyring(secrets), checkpoints: map[JournalID][]Checkpoint{}, progress: progress}
+	v.Keys = map[string]time.Time{}
+	if progress == nil {
 		v.progress = func(float64) {}
 	}
 	for _, c := range checkpoints {
-		if v.Unsigned++; checkMark(v.keys.marks, c.signed(), c.signature) {
-			v.Unsigned, v.Checkpoints = v.Unsigned-1, v.Checkpoints+1
+		if checkMark(v.keys.checkpoints, c.signed(), c.signature) {
+			v.Checkpoints++
 			v.checkpoints[c.journal] = append(v.checkpoints[c.journal], c)
 		}
 	}
+	v.Unsigned = len(checkpoints) - v.Checkpoints
 	if len(checkpoints) > 0 && v.Checkpoints == 0 {
 		return v.Verified, errUnsigned
 	}
@@ -76,7 +82,7 @@ func (s *Store) Verify(ctx context.Context, secrets seal.Secrets, checkpoints []
 func (v *verification) run(ctx context.Context) error {
 	horizon, err := horizonOf(ctx, v.db)
 	if v.ledger = newLedger(horizon); horizon > 0 {
-		v.Horizon = time.UnixMicro(horizon).UTC()
+		v.Horizon = time.UnixMicro(min(horizon, time.Now().AddDate(1000, 0, 0).UnixMicro())).UTC()
 	}
 	if err == nil {
 		v.journals, err = collect(ctx, v.db, scanOne[JournalID],
@@ -93,6 +99,9 @@ func (v *verification) run(ctx context.Context) error {
 			v.Faults = append(v.Faults, &Fault{ID{id, 1}.String(), time.Unix(last.time, 0).UTC(),
 				fmt.Sprintf("the journal %v is missing, and had %d entries at the checkpoint of %s", id, last.head.seq, last.when())})
 		}
+	}
+	if err == nil && v.Faults == nil && horizon != v.signedTo {
+		v.Faults = append(v.Faults, &Fault{Message: "the table audit_cuts hides the records before " + pastTime(horizon).Format(time.RFC3339) + ", and no signed cut says so"})
 	}
 	if err != nil || v.Faults != nil { // the rest cannot agree with a chain that is broken
 		return err
@@ -124,6 +133,7 @@ func (v *verification) checkJournal(ctx context.Context, id JournalID) error {
 	if v.Journals++; err != nil {
 		return err
 	}
+	v.signedTo, v.Removed = max(v.signedTo, c.cut.horizon), v.Removed+c.cut.head.seq
 	checkpoints := slices.SortedFunc(slices.Values(v.checkpoints[id]), bySeq)
 	compare := func(e *entry) error {
 		for ; len(checkpoints) > 0 && checkpoints[0].head.seq <= e.Seq; checkpoints = checkpoints[1:] {
@@ -179,8 +189,18 @@ func (v *verification) checkEnds(ctx context.Context, c *chain) error {
 		return c.broken("it is missing, and so is all up to the journal's last")
 	case last != c.head.seq || mac != string(c.head.mac[:]) || c.stopped && !stopped:
 		return c.broken("the table audit_journals does not have the journal end before it")
-	case named && !v.has(earlier):
+	case named && !v.has(earlier) && !v.comes(ctx, earlier, c.time):
 		return &Fault{ID{earlier, 1}.String(), c.time, fmt.Sprintf("the journal %v is missing, which the journal %v names as the one before it", earlier, c.cut.journal)}
 	}
 	return nil
+}
+
+// comes reports whether a journal is only not shipped yet: two that start together can be shipped in either order.
+func (v *verification) comes(ctx context.Context, id JournalID, named time.Time) bool {
+	for try := 0; try < 20 && time.Since(named) < time.Minute && wire.Sleep(ctx, 100*time.Millisecond); try++ {
+		if h, _, err := v.store.shipped(ctx, id); err == nil && h.seq > 0 {
+			return true
+		}
+	}
+	return false
 }

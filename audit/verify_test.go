@@ -89,7 +89,7 @@ func (s *sample) checkpoints() (all []Checkpoint) {
 	for _, log := range s.logs {
 		h, _, err := s.shipped(context.Background(), log.shipper.id)
 		check(err)
-		text += `{"msg":"audit checkpoint","checkpoint":"` + newCheckpoint(testSecret.Key(seal.AuditMarks), log.shipper.id, h).String() + "\"}\r\n"
+		text += `{"msg":"audit checkpoint","checkpoint":"` + newCheckpoint(testSecret.Key(seal.Checkpoints), log.shipper.id, h).String() + "\"}\r\n"
 	}
 	return must(ReadCheckpoints(strings.NewReader(text)))
 }
@@ -135,8 +135,9 @@ func tamperingIsNamed(t *testing.T, open func(string) *Store) {
 		"listed twice":               {sql(`INSERT INTO audit_index SELECT key, newest + 1, journal, seq, postings FROM audit_index WHERE newest = $1`, at(41)), id},
 		"shown as running":           {sql(`UPDATE audit_late SET end_seq = 0 WHERE journal = $1 AND seq = $2`, live, late.Seq), late},
 		"its late outcome forgotten": {sql(`DELETE FROM audit_late WHERE journal = $1 AND seq = $2`, live, late.Seq), late},
+		"a count without records":    {sql(`INSERT INTO audit_counts VALUES ($1, $2, 0, 'invented', 0, 0)`, at(0)/minute, live), "in the hour from 2027-01-01T00:00:00Z"},
 		"a count lowered":            {sql(`DELETE FROM audit_counts WHERE outcome = 'denied'`), "in the hour from 2027-01-01T00:00:00Z"},
-		"retention pretended":        {sql(`INSERT INTO audit_cuts VALUES ($1, 0, '', '', $2, 'a.b')`, live, at(50)), ID{live, 1}},
+		"retention pretended":        {sql(`INSERT INTO audit_cuts VALUES ($1, 0, '', '', '', $2, 'a.b')`, live, at(50)), ID{live, 1}},
 	} {
 		c.tamper()
 		if fault := faultOf(s.Store, testSecret); !regexp.MustCompile(fmt.Sprint(c.names) + `\b`).MatchString(fault) {
@@ -167,7 +168,7 @@ func tamperingIsNamed(t *testing.T, open func(string) *Store) {
 	if v := must(s.Verify(t.Context(), testSecret, append(checkpoints, forged), nil)); v.Faults != nil || v.Unsigned != 1 {
 		t.Errorf("a forged checkpoint: %+v", v)
 	}
-	other := newCheckpoint(testSecret.Key(seal.AuditMarks), live, head{id.Seq, [macLength]byte(bytes.Repeat([]byte("0"), macLength))})
+	other := newCheckpoint(testSecret.Key(seal.Checkpoints), live, head{id.Seq, [macLength]byte(bytes.Repeat([]byte("0"), macLength))})
 	if fault := faultOf(s.Store, testSecret, other); !strings.Contains(fault, id.String()+", or one since") {
 		t.Errorf("a chain that was signed anew: %q", fault)
 	}
@@ -237,6 +238,13 @@ func retentionLeavesTheChainVerifiable(t *testing.T, open func(string) *Store) {
 			t.Errorf("%s has %d rows left", table, left)
 		}
 	}
+	// That was by a clock far ahead, which hides nothing that comes later.
+	must(s.logs[1].Record(Call{Time: time.Now()}, End{Outcome: wire.OutcomeOK}))
+	check(s.CatchUp(t.Context(), s.dir, testSecret))
+	if n := len(query(s.Store, Filter{})); n != 1 {
+		t.Errorf("%d records are shown of the one that came later", n)
+	}
+	must(s.prune(1 << 28))
 	// Once its records are gone, an old secret is not needed.
 	rotated := seal.Secrets{Current: "the secret that follows that of the tests", Previous: []string{testSecret.Current}}
 	check((&pruner{Store: s.Store, keys: newKeyring(rotated)}).signAnew(t.Context()))
@@ -262,6 +270,29 @@ func TestAnOldSecretCannotContinueANewJournal(t *testing.T) {
 	id := must(log.Record(Call{Time: epoch}, End{Outcome: wire.OutcomeOK}))
 	check(log.Close(t.Context()))
 	if fault := faultOf(store, rotated); !strings.Contains(fault, id.String()+": it is signed with another key") {
+		t.Errorf("got %q", fault)
+	}
+}
+
+func TestANumberStoredAsBytesIsNoticed(t *testing.T) {
+	s := newSample(t, func(dir string) *Store { return openStore(t, "", dir) })
+	restore := s.keep()
+	for _, column := range []string{"index.key", "index.newest", "counts.minute", "counts.kind", "late.seq", "blocks.first_seq", "blocks.journal"} {
+		table, name, _ := strings.Cut("audit_"+column, ".")
+		s.exec(fmt.Sprintf("UPDATE %s SET %s = CAST(%[2]s AS BLOB) WHERE %[2]s = (SELECT max(%[2]s) FROM %[1]s)", table, name))
+		if faultOf(s.Store, testSecret) == "" {
+			t.Errorf("that of %s is not", column)
+		}
+		restore()
+	}
+}
+
+func TestARevokedSecretSignsNoCut(t *testing.T) {
+	s := newSample(t, func(dir string) *Store { return openStore(t, "", dir) })
+	must(s.prune(50))
+	revoked := seal.Secrets{Current: "the secret that follows that of the tests", Revoked: []string{testSecret.Current}}
+	check((&pruner{Store: s.Store, keys: newKeyring(revoked)}).signAnew(t.Context()))
+	if fault := faultOf(s.Store, revoked); !strings.Contains(fault, "A revoked one does not count") {
 		t.Errorf("got %q", fault)
 	}
 }

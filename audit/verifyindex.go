@@ -26,33 +26,48 @@ func (v *verification) checkDerived(ctx context.Context) error {
 		var c cell
 		var journal JournalID
 		var n int64
-		err := rows.Scan(&c.minute, &journal, &c.kind, &c.outcome, &c.bucket, &n)
+		var s exactScan
+		err := s.row(rows, exact(&s, &c.minute), exact(&s, &journal), exact(&s, &c.kind), &c.outcome, exact(&s, &c.bucket), exact(&s, &n))
+		if s.inexact || err == nil && (n < 1 || n > 1<<40) { // larger ones could cancel out
+			return countsFault(hour{c.minute / 60 * 60, journal})
+		}
 		l.count(journal, c, -n)
 		return err
 	}, `SELECT minute, journal, kind, outcome, bucket, count FROM audit_counts`)
 	if maps.DeleteFunc(l.counts, func(_ hour, sum uint64) bool { return sum == 0 }); err != nil || len(l.counts) == 0 {
 		return err
 	}
-	first := slices.MinFunc(slices.Collect(maps.Keys(l.counts)), func(a, b hour) int { return cmp.Compare(a.start, b.start) })
-	start := time.Unix(first.start*60, 0).UTC()
-	return &Fault{Time: start, Message: fmt.Sprintf("the table audit_counts is wrong about the journal %v in the hour from %s", first.journal, start.Format(time.RFC3339))}
+	return countsFault(slices.MinFunc(slices.Collect(maps.Keys(l.counts)), func(a, b hour) int { return cmp.Compare(a.start, b.start) }))
+}
+
+// pastTime returns a stored time, which may be any number, as one that can be shown.
+func pastTime(micros int64) time.Time {
+	return time.UnixMicro(min(max(micros, 0), time.Now().UnixMicro())).UTC()
+}
+
+func countsFault(h hour) *Fault {
+	start := pastTime(h.start * minute)
+	return &Fault{Time: start, Message: fmt.Sprintf("the table audit_counts is wrong about the journal %v in the hour from %s", h.journal, start.Format(time.RFC3339))}
 }
 
 func indexFault(p posting, how string) *Fault {
-	return &Fault{p.String(), time.UnixMicro(min(max(p.time, 0), time.Now().UnixMicro())).UTC(), fmt.Sprintf("the index is wrong about the record %v: %s", p.ID, how)}
+	return &Fault{p.String(), pastTime(p.time), fmt.Sprintf("the index is wrong about the record %v: %s", p.ID, how)}
 }
 
 func (v *verification) takeIndex(ctx context.Context, progress func(done int64)) error {
 	var postings []posting
 	var done, rowCount int64
+	var key int64
+	var row indexRow
+	var s exactScan
+	columns := []any{exact(&s, &key), exact(&s, &row.newest.time), exact(&s, &row.newest.Journal), exact(&s, &row.newest.Seq), (*sql.RawBytes)(&row.postings)}
 	return each(ctx, v.db, func(rows *sql.Rows) error {
-		var key int64
-		var row indexRow
-		err := rows.Scan(&key, &row.newest.time, &row.newest.Journal, &row.newest.Seq, (*sql.RawBytes)(&row.postings))
+		err := s.row(rows, columns...)
+		if err == nil {
+			postings, err = row.unpack(postings[:0])
+		}
 		if err != nil {
-			return err
-		} else if postings, err = row.unpack(postings[:0]); err != nil {
-			return indexFault(row.newest, "its row cannot be read")
+			return indexFault(row.newest, "its row cannot be read: "+err.Error())
 		}
 		for _, p := range postings {
 			if p.time > row.newest.time || p.time < row.newest.time-maxRowSpan {
@@ -74,8 +89,9 @@ func (v *verification) findInIndex(ctx context.Context) error {
 		// What names no journal was rather moved there from one that is.
 		return cmp.Or(compareBools(!v.has(a.Journal), !v.has(b.Journal)), cmp.Compare(a.Journal, b.Journal), cmp.Compare(a.Seq, b.Seq))
 	})
-	again := &verification{db: v.db, keys: v.keys, journals: v.journals, ledger: l, progress: func(float64) { v.progress(1) }}
-	if again.Keys = map[string]time.Time{}; v.has(l.suspect.Journal) {
+	again := &verification{store: v.store, db: v.db, keys: v.keys, journals: v.journals, ledger: l, progress: func(float64) { v.progress(1) }}
+	again.Keys = map[string]time.Time{}
+	if v.has(l.suspect.Journal) {
 		if err := again.checkJournal(ctx, l.suspect.Journal); err != nil {
 			return err
 		}

@@ -160,7 +160,7 @@ func parseBeat(reply []any) (verdict string, others []Member) {
 }
 
 // ErrOtherSecret is in the error for a replica whose secret is not that of the others.
-var ErrOtherSecret = errors.New("give them all the same secret, or for a rotation put theirs first in previousSecrets")
+var ErrOtherSecret = errors.New("give them all the same secret, or for a rotation put theirs first in previousSecrets; taking one out of that needs a stop of all replicas")
 
 func (c *Cluster) difference(other Member, database string) error {
 	if !c.keys.fits(other.keys) {

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 )
@@ -58,6 +59,9 @@ func (l *loader) checkAudit(fault faulter) {
 		if err := redact.CheckPattern(pattern); err != nil {
 			fault(fmt.Sprintf("audit.redact.patterns[%d]", i), "%v", err)
 		}
+	}
+	if a.Retention != 0 && time.Duration(a.Retention) < 24*time.Hour {
+		fault("audit.retention", "must be at least a day, as in 180d: m is for minutes")
 	}
 	l.checkWebhook(&a.OTLP, "audit.otlp", fault)
 }

@@ -129,8 +129,11 @@ func (x *exchange) describe(result wire.Result, err error) audit.End {
 	if err != nil {
 		e := wire.AsError(err)
 		end.Outcome, end.ErrorCode, end.Reason = e.Outcome, e.Code, cmp.Or(e.Reason, e.Message)
-		if end.Relayed = e.Relayed(); end.Relayed && payloads == config.NoPayloads {
-			end.Reason, end.Relayed = audit.RelayedError, false
+		if e.Relayed() && e.Reason == "" {
+			end.Reason = "answered with an error: " + end.Reason
+		}
+		if end.Relayed = e.Relayed() || e.Quotes; payloads == config.NoPayloads {
+			end.Unquote()
 		}
 		if x.route.Approval == config.ByApprover && x.note != "" {
 			end.Reason += "; " + x.note

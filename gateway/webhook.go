@@ -55,7 +55,7 @@ func (g *Gateway) tellApprovers(a *registry.Approval) {
 func post(ctx context.Context, hook config.Webhook, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, webhookTimeout)
 	defer cancel()
-	if err := outbound.Post(ctx, hook.URL, hook.TLS.Config(), hook.Headers, wire.TypeJSON, body); err != nil {
+	if _, err := outbound.Post(ctx, hook.URL, hook.TLS.Config(), hook.Headers, wire.TypeJSON, body); err != nil {
 		return fmt.Errorf("the webhook: %w", err)
 	}
 	return nil

@@ -83,7 +83,7 @@ func (c *child) outlast(read <-chan struct{}) {
 	}
 	cause, l := c.process.obituary(), c.in.link
 	if l.private() && c.in.ctx.Err() == nil {
-		c.server.noteTrouble("a user's process: " + cause.Error())
+		c.server.noteTrouble("a user's process: " + WithoutStderr(cause.Error()))
 		slog.Warn("a user's server process has ended", "server", c.server.config.Key, "subject", l.owner.Subject, "error", cause)
 	}
 	c.in.end(cause)

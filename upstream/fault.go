@@ -3,6 +3,7 @@ package upstream
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -87,8 +88,14 @@ func refused(err error) bool {
 func (s *Server) explain(err error) error {
 	switch f := asFault(err); {
 	case f.what != "":
-		s.noteTrouble("a request: it " + s.describe(f))
-		return wire.Failuref(f.outcome, "server %s %s", s.config.Key, f.what).Because(f.outcome, "server "+s.config.Key+" "+s.describe(f))
+		e := wire.Failuref(f.outcome, "server %s %s", s.config.Key, f.what).Because(f.outcome, "server "+s.config.Key+" "+s.describe(f))
+		e.Quotes = f.detail != nil && (!f.unsent || strings.Contains(e.Reason, stderrFollows))
+		if f.unsent {
+			s.noteTrouble("a request: it " + WithoutStderr(s.describe(f)))
+		} else {
+			s.noteTrouble("a request: it " + f.what)
+		}
+		return e
 	case errors.Is(err, errTimeout):
 		s.noteTrouble("a request: it " + s.describe(err))
 		return wire.Failuref(wire.OutcomeTimeout, "server %s %s", s.config.Key, s.describe(err))

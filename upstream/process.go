@@ -107,7 +107,7 @@ func (p *process) obituary() error {
 	default:
 	}
 	if lines := lastLines(p.scrub(p.log.String())); lines != "" {
-		return fmt.Errorf("%s; stderr: %q", how, lines)
+		return fmt.Errorf("%s%s%q", how, stderrFollows, lines)
 	}
 	return errors.New(how)
 }

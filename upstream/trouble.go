@@ -29,3 +29,11 @@ func (s *Server) Trouble() (t Trouble) {
 	t.Stderr = strings.ToValidUTF8(text[max(len(text)-shown, 0):], "")
 	return t
 }
+
+const stderrFollows = "; stderr: "
+
+// WithoutStderr returns what is said of a process without what it has written, which may repeat the arguments of a call.
+func WithoutStderr(text string) string {
+	text, _, _ = strings.Cut(text, stderrFollows)
+	return text
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	common "go.opentelemetry.io/proto/otlp/common/v1"
 	logs "go.opentelemetry.io/proto/otlp/logs/v1"
 	resource "go.opentelemetry.io/proto/otlp/resource/v1"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
@@ -53,13 +55,39 @@ func (o OTLP) Deliver(ctx context.Context, records []*audit.Record) error {
 	if u, err := url.Parse(to.URL); err == nil && strings.Trim(u.Path, "/") == "" {
 		to.URL = u.JoinPath("v1", "logs").String()
 	}
-	err = outbound.Post(ctx, to.URL, to.TLS.Config(), to.Headers, "application/x-protobuf", body)
-	if half := len(records) / 2; half > 0 && errors.Is(err, outbound.Status(http.StatusRequestEntityTooLarge)) {
+	answer, err := outbound.Post(ctx, to.URL, to.TLS.Config(), to.Headers, "application/x-protobuf", body)
+	if err == nil {
+		if n := rejected(answer); n > 0 { // which must not be sent again, and are not named
+			slog.Error("the collector has rejected audit records; gateway audit export has them", "rejected", n, "of", len(records), "from", records[0].ID)
+		}
+		return nil
+	} else if !errors.Is(err, outbound.Status(http.StatusRequestEntityTooLarge)) && !errors.Is(err, outbound.Status(http.StatusBadRequest)) {
+		return err
+	}
+	// One record that is too much for the collector must not hold up the rest.
+	if half := len(records) / 2; half > 0 {
 		if err = o.Deliver(ctx, records[:half]); err == nil {
 			err = o.Deliver(ctx, records[half:])
 		}
+	} else if bare := *records[0]; bare.Arguments != nil || bare.Result != nil {
+		bare.Withhold()
+		err = o.Deliver(ctx, []*audit.Record{&bare})
 	}
 	return err
+}
+
+// rejected returns partial_success.rejected_log_records of an answer. Each is field 1 of its message.
+func rejected(answer []byte) uint64 {
+	number, kind, n := protowire.ConsumeTag(answer)
+	if number != 1 || kind != protowire.BytesType {
+		return 0
+	}
+	partial, _ := protowire.ConsumeBytes(answer[n:])
+	if number, kind, n = protowire.ConsumeTag(partial); number != 1 || kind != protowire.VarintType {
+		return 0
+	}
+	count, _ := protowire.ConsumeVarint(partial[n:])
+	return count
 }
 
 func logRecord(r *audit.Record) (*logs.LogRecord, error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -78,8 +79,8 @@ func printVerified(out io.Writer, v audit.Verified) {
 	if v.Unsigned > 0 {
 		fmt.Fprintf(out, "warning: checkpoints that no secret of this gateway's has signed were left out (%d)\n", v.Unsigned)
 	}
-	if !v.Horizon.IsZero() {
-		fmt.Fprintln(out, "retention has removed the records before", timestamp(v.Horizon))
+	if v.Removed > 0 {
+		fmt.Fprintf(out, "retention has removed the records before %s (entries: %d)\n", cmp.Or(timestamp(v.Horizon), "none"), v.Removed)
 	}
 	for _, id := range slices.Sorted(maps.Keys(v.Keys)) {
 		if len(v.Keys) > 1 {

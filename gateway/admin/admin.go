@@ -145,9 +145,10 @@ func (a *api) handle(method string, serve func(*call) error) http.HandlerFunc {
 			c.recorded = err != nil && method == whoAmI && credential == "" // as each visit to the console begins
 		}
 		if err == nil {
-			if c.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
-				err = invalid("the URL's query cannot be read: %v", err)
-			} else if err = serve(c); err == nil {
+			c.query, err = parseQuery(r.URL.RawQuery)
+		}
+		if err == nil {
+			if err = serve(c); err == nil {
 				return
 			}
 		}
@@ -160,6 +161,18 @@ func (a *api) handle(method string, serve func(*call) error) http.HandlerFunc {
 			write(w, cmp.Or(statuses[e.Code], http.StatusInternalServerError), Failure{e.Message})
 		}
 	}
+}
+
+func parseQuery(text string) (url.Values, error) {
+	const longest = 4 << 10 // it goes into the audit log whole
+	if len(text) > longest {
+		return nil, invalid("the URL's query is longer than %d bytes", longest)
+	}
+	query, err := url.ParseQuery(text)
+	if err != nil {
+		return nil, invalid("the URL's query cannot be read: %v", err)
+	}
+	return query, nil
 }
 
 func clientName(r *http.Request) string {

@@ -177,12 +177,14 @@ func (a *api) tail(c *call) error {
 		ctx, end := context.WithCancelCause(ctx)
 		defer end(nil)
 		defer context.AfterFunc(a.Open, func() { end(wire.Errorf(wire.CodeUnavailable, "the gateway is shutting down")) })()
+		checked := time.Now()
 		for record, err := range a.store().Tail(ctx, r.Filter, latest) {
-			switch expires := c.req.Caller.Expires; {
+			if err == nil && time.Since(checked) > time.Second {
+				checked, err = time.Now(), a.stillSignedIn(c)
+			}
+			switch {
 			case err != nil:
 				return err
-			case !expires.IsZero() && time.Now().After(expires):
-				return wire.Errorf(wire.CodeUnauthenticated, "the token has expired")
 			case record != nil:
 				_ = records.Write(r.fit(record)) // a client that has gone ends the context
 			case records.Flush() == nil && time.Since(out.written) > keepAlive:
@@ -223,15 +225,15 @@ func (a *api) verify(c *call) error {
 	if err := a.Gateway.Permit(c.req.Caller, readRecords...); err != nil {
 		return err
 	}
-	text, err := c.readBody(64 << 20)
-	checkpoints, _ := audit.ReadCheckpoints(bytes.NewReader(text)) // which cannot fail on that
-	if err != nil {
-		return err
-	} else if len(checkpoints) == 0 && len(bytes.TrimSpace(text)) > 0 && string(text) != "{}" {
-		return invalid("the body has no checkpoint: send the gateway's log, or nothing")
-	}
 	c.flush()
-	return answerSlowly(a, c, gateway.Action{Needs: readRecords}, func(ctx context.Context, progress func(float64)) (audit.Verified, error) {
+	return answerSlowly(a, c, gateway.Action{Needs: readRecords}, func(ctx context.Context, progress func(float64)) (none audit.Verified, _ error) {
+		text, err := c.readBody(64 << 20)
+		checkpoints, _ := audit.ReadCheckpoints(bytes.NewReader(text)) // which cannot fail on that
+		if err != nil {
+			return none, err
+		} else if len(checkpoints) == 0 && len(bytes.TrimSpace(text)) > 0 && string(text) != "{}" {
+			return none, invalid("the body has no checkpoint: send the gateway's log, or nothing")
+		}
 		return a.Gateway.Log().Verify(ctx, checkpoints, progress)
 	})
 }

@@ -253,6 +253,7 @@ paths:
                   entries: {type: integer}
                   journals: {type: integer}
                   open: {type: integer, description: Journals with no last entry}
+                  removedEntries: {type: integer}
                   horizon: {type: string, format: date-time, description: Retention has removed the records before it}
                   keys: {type: object, additionalProperties: {type: string, format: date-time}, description: The last entry that each key has signed}
                   checkpoints: {type: integer}
@@ -533,7 +534,7 @@ components:
         reason: {type: string}
         durationMs: {type: number}
         errorCode: {type: integer}
-        relayed: {type: boolean, description: The reason starts with the text of a server's error}
+        relayed: {type: boolean, description: The reason has a server's own words}
         resultBytes: {type: integer}
         resultDigest: {type: string}
         result: {description: "With audit.payloads: full"}
@@ -613,7 +614,7 @@ components:
             invalid: {type: array, items: {type: string}, description: Why items are withheld from clients}
             lastError: {type: string}
             lastErrorAt: {type: string, format: date-time}
-            stderr: {type: string, description: The end of what the process that lists its tools has written}
+            stderr: {type: string, description: "The end of what the process that lists its tools has written. With isolation: shared, that runs calls too, and this needs readPayloads"}
     Replica:
       type: object
       required: [name, state]

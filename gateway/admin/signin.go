@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // A browser that signs in gets a cookie in place of its credential, which no script can then
@@ -63,6 +65,18 @@ func (a *api) credential(r *http.Request) (string, error) {
 	return "", err
 }
 
+// stillSignedIn fails once the token or the cookie of a request that goes on has ended.
+func (a *api) stillSignedIn(c *call) error {
+	if expires := c.req.Caller.Expires; !expires.IsZero() && time.Now().After(expires) {
+		return wire.Errorf(wire.CodeUnauthenticated, "the token has expired")
+	}
+	credential, err := a.credential(c.r)
+	if err == nil && credential == "" && c.req.Caller.Issuer != config.Anonymous {
+		return wire.Errorf(wire.CodeUnauthenticated, "you are signed out")
+	}
+	return err
+}
+
 func (a *api) changeSignIns(name string, edit func(*signIns)) error {
 	for row := (cluster.Row[signIns]{}); ; {
 		next := &signIns{row.Value.Credential, slices.Clone(row.Value.Browsers)}
@@ -96,7 +110,9 @@ func (a *api) signIn(c *call) error {
 		return invalid("signing in takes a token or a key in the Authorization header")
 	}
 	return answer(c, gateway.Action{}, func(context.Context) (Me, error) {
-		name := digest(credential)[:32]
+		// One credential has one record, however its header is spelt.
+		who := c.req.Caller
+		credential, name := strings.Join(strings.Fields(credential), " "), digest(string(wire.Strings([]string{who.Issuer, who.Subject, who.CredentialID})))[:32]
 		value := name + "." + rand.Text()
 		err := a.changeSignIns(name, func(s *signIns) {
 			s.Credential, s.Browsers = credential, append(s.Browsers[max(len(s.Browsers)+1-maxBrowsers, 0):], browser{digest(value), time.Now().Add(signInTime)})

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/gateway/status"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream"
 )
 
 // Status is how the replicas are doing, and the servers for the one that answers.
@@ -50,8 +51,16 @@ func (a *api) status(c *call) error {
 		if all.Replicas == nil {
 			all.Replicas = board.Local(func(r status.Replica) bool { return audit.Running(settings.DataDir, r.Journal) })
 		}
+		for _, r := range all.Replicas {
+			for i := range r.Servers {
+				r.Servers[i].Problem = upstream.WithoutStderr(r.Servers[i].Problem)
+			}
+		}
 		for _, s := range report.Servers {
 			trouble := a.Gateway.Trouble(s.Server.Key)
+			if s.Isolation() == config.Shared && !c.may(config.ReadPayloads) { // its one process runs the calls too
+				s.Problem, trouble.LastError, trouble.Stderr = upstream.WithoutStderr(s.Problem), upstream.WithoutStderr(trouble.LastError), ""
+			}
 			all.Servers = append(all.Servers, Server{
 				Server:    status.Server{Key: s.Server.Key, State: string(s.State), Protocol: s.Version, Problem: s.Problem},
 				Namespace: *s.Server.Namespace, Transport: s.Server.Transport, Isolation: s.Isolation(), Pinned: s.Server.Pin,

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -84,11 +85,24 @@ func (d *daemon) page(token, query string) page {
 
 func TestPermissionsAreSeparate(t *testing.T) {
 	t.Parallel()
-	d := start(t, "mcpServers: {a: {%s}}\naudit: {payloads: full}\nroles: {dev: {allow: [{servers: [a]}]}, reader: {permissions: [readRecords]}, keeper: {permissions: [administer]}}", child(puppet.Options{}))
+	_, failing := remote(t, puppet.Options{}, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		body := must(io.ReadAll(r.Body))
+		if r.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte("private")) {
+			http.Error(w, "cannot parse private words", http.StatusInternalServerError)
+		} else {
+			server.ServeHTTP(w, r)
+		}
+	})
+	// It dies of its first call, which it repeats on stderr.
+	dying := fmt.Sprintf(`command: sh, args: [-c, 'while read -r line; do case "$line" in *private*) echo "$line" >&2; break;; esac; echo "$line"; done | "$0" puppet {}', %s]`, puppet.JSON(must(os.Executable())))
+	d := start(t, "mcpServers: {own: {"+dying+"}, shared: {isolation: shared, "+dying+"}, remote: {"+failing+"}, a: {%s}}\naudit: {payloads: full}\nroles: {dev: {allow: [{servers: [a]}]}, reader: {permissions: [readRecords]}, keeper: {permissions: [administer]}}", child(puppet.Options{}))
 	dev := d.connect(modern, "dev", "dev")
 	dev.call("a__run", puppet.Script{Say: "private words"}).ok()
 	dev.call("a__run", puppet.Script{Error: []byte(`{"code":1,"message":"no such private words"}`)})
 	id := d.lastRecord("--method", "tools/call").ID
+	for _, server := range []string{"own", "shared", "remote"} {
+		d.connect(modern, "root").call(server+"__run", `{"say":"private words"}`).toolError()
+	}
 	const readers, administrators = "admin auditor operator reader", "admin operator keeper"
 	for request, allowed := range map[string]string{
 		"GET /me": "admin auditor operator reader keeper dev", "GET /catalog": "admin auditor operator reader keeper dev", "GET /catalog?role=dev": readers + " keeper",
@@ -108,7 +122,8 @@ func TestPermissionsAreSeparate(t *testing.T) {
 		}
 	}
 	d.admin(d.token("auditor", "auditor"), "GET /audit/"+id, "").is(200, "no such private words")
-	d.admin(d.token("operator", "operator"), "GET /audit/"+id, "").is(200, `"payloadsWithheld":true`, "answered with an error; allowed by roles.dev.allow[0]")
+	d.admin(d.token("root"), "GET /status", "").is(200, "private words")
+	d.admin(d.token("operator", "operator"), "GET /audit/"+id, "").is(200, `"payloadsWithheld":true`, "server a answered with error 1; allowed by roles.dev.allow[0]")
 	for _, role := range []string{"auditor", "operator"} {
 		c := d.connect(modern, role, role)
 		equal(t, "the tools of "+role, c.list("tools"), nil)
@@ -234,7 +249,15 @@ func TestTheConsoleCookie(t *testing.T) {
 			equal(t, "its CORS header", answer.header.Get("Access-Control-Allow-Origin"), "")
 		}
 	}
+	req := must(http.NewRequestWithContext(t.Context(), http.MethodGet, d.url+"/admin/api/audit/tail", nil))
+	req.Header.Set("Cookie", one)
+	tail := must(httpClient.Do(req))
+	defer tail.Body.Close()
 	d.admin("", "DELETE /session", "", "Cookie", one).is(200)
+	contains(t, must(io.ReadAll(tail.Body)), `{"error":"you are signed out`)
+	d.admin(key, "GET /me?x="+strings.Repeat("x", 5000), "").is(400, "longer than")
+	name, _, _ := strings.Cut(two, ".")
+	contains(t, d.admin("   "+key, "POST /session", "").header.Get("Set-Cookie"), name+".")
 	d.admin("", "GET /me", "", "Cookie", one).is(401)
 	d.admin("", "POST /keys/"+d.lastRecord("--method", "keys/list", "--outcome", "ok").CredentialID+"/revoke", "", "Cookie", two).is(200)
 	d.admin("", "GET /me", "", "Cookie", two).is(401, "revoked")

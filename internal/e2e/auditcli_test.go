@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/csv"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -12,12 +13,16 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	logs "go.opentelemetry.io/proto/otlp/logs/v1"
 	"google.golang.org/protobuf/proto"
 	_ "modernc.org/sqlite"
 
+	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 )
 
 // remotely returns what runs commands against a running gateway, with no config.
@@ -118,9 +123,9 @@ func TestVerifyFindsWhatSQLHasDone(t *testing.T) {
 	fails("DELETE FROM audit_blocks; DELETE FROM audit_journals", "the journal "+journal+" is missing, and had", "--checkpoints", "first.log")
 }
 
-func TestRedactionAndRetention(t *testing.T) {
+func TestConfiguredRedaction(t *testing.T) {
 	t.Parallel()
-	d := start(t, "mcpServers: {a: {%s}}\naudit: {payloads: full, retention: 8s, redact: {keys: [date_of_birth, '*iban'], patterns: ['\\b\\d{16}\\b']}}", child(puppet.Options{}))
+	d := start(t, "mcpServers: {a: {%s}}\naudit: {payloads: full, redact: {keys: [date_of_birth, '*iban'], patterns: ['\\b\\d{16}\\b']}}", child(puppet.Options{}))
 	c := d.connect(modern, "ann")
 	c.call("a__run", `{"say":"card 4111111111111111, order 7","who":{"dateOfBirth":"1970-02-03","payeeIBAN":["DE02"],"card":4111111111111111}}`).ok()
 	c.call("a__run", puppet.Script{Error: []byte(`{"code":1,"message":"4111111111111111 is declined"}`)})
@@ -130,15 +135,45 @@ func TestRedactionAndRetention(t *testing.T) {
 	}
 	contains(t, journal, "card [redacted], order 7", "[redacted] is declined")
 	lacks(t, journal, "4111111111111111", "1970-02-03", "DE02")
+}
 
-	eventually(t, "the retention", func() bool {
-		return strings.Contains(d.mustRun("audit", "export", "--method", "audit/prune"), "records from before") && d.records("--subject", "ann") == nil
-	})
-	c.call("a__run", "{}").ok()
-	equal(t, "the records that are left", len(d.records("--subject", "ann")), 1)
-	d.stop()
-	d.write("gateway.log", d.output.String())
-	contains(t, d.mustRun("audit", "verify", "--checkpoints", "gateway.log"), "intact", "retention has removed the records before")
+func TestRetention(t *testing.T) {
+	t.Parallel()
+	const settings = "secret: " + fleetSecret + "\naudit: {retention: %s}"
+	d := configure(t, settings, "6m")
+	_, stderr, _ := d.run("check")
+	contains(t, stderr, "m is for minutes")
+	dataDir := filepath.Join(d.dir, "data")
+	db := must(database.Open("", dataDir))
+	defer db.Close()
+	for _, days := range []int{40, 20} {
+		log := must(audit.Open(audit.NewStore(db), audit.Options{DataDir: dataDir, Secrets: seal.Secrets{Current: fleetSecret}}))
+		must(log.Record(audit.Call{Time: time.Now().AddDate(0, 0, -days), Subject: "ann"}, audit.End{Outcome: "ok"}))
+		equal(t, "closing it", log.Close(t.Context()), nil)
+	}
+	for i, retention := range []string{"30d", "10d"} {
+		if d.write("gateway.yaml", "dataDir: data\n"+fmt.Sprintf(settings, retention)); i == 0 {
+			d.launch().started()
+		}
+		eventually(t, "the retention", func() bool { return len(d.records("--method", "audit/prune")) == i+1 })
+		equal(t, "the records that are left", len(d.records("--subject", "ann")), 1-i)
+		contains(t, d.mustRun("audit", "verify"), "intact", "retention has removed the records before")
+	}
+}
+
+func TestCommandsThatRunTogetherVerify(t *testing.T) {
+	t.Parallel()
+	d := start(t, "mcpServers: {}")
+	var all sync.WaitGroup
+	for range 4 {
+		all.Go(func() {
+			for range 4 {
+				_, stderr, code := d.run("audit", "verify")
+				equal(t, "its exit code, with "+stderr, code, 0)
+			}
+		})
+	}
+	all.Wait()
 }
 
 func TestRecordsReachASIEM(t *testing.T) {
@@ -151,6 +186,10 @@ func TestRecordsReachASIEM(t *testing.T) {
 		var data logs.LogsData
 		if away || r.URL.Path != "/v1/logs" || r.Header.Get("X-Key") != "collector-key" || proto.Unmarshal(must(io.ReadAll(r.Body)), &data) != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		if strings.Contains(data.String(), "too much") {
+			w.WriteHeader(http.StatusRequestEntityTooLarge)
 			return
 		}
 		for _, entry := range data.ResourceLogs[0].ScopeLogs[0].LogRecords {
@@ -166,6 +205,7 @@ func TestRecordsReachASIEM(t *testing.T) {
 	eventually(t, "the outage to show", func() bool {
 		return strings.Contains(d.mustRun("status"), "cannot deliver audit records to otlp: it answered HTTP 503")
 	})
+	c.call("a__none", `{"say":"too much"}`)
 	c.startCall("7", "a__run", puppet.Script{Steps: 1, SleepMs: 600_000})
 	d.stop()
 	d.mustRun("block", "user", "bob", "--reason", "while it is stopped")
@@ -183,7 +223,7 @@ func TestRecordsReachASIEM(t *testing.T) {
 	eventually(t, "all records", func() bool {
 		mu.Lock()
 		defer mu.Unlock()
-		return got["tools/call ok"].Subject == "ann" && got["tools/call unknown"].Subject == "ann" && got["blocks/add ok"].Name == "bob" && strings.Contains(stdout.String(), "blocks/add")
+		return got["tools/call ok"].Subject == "ann" && got["tools/call error"].Name == "a__none" && got["tools/call unknown"].Subject == "ann" && got["blocks/add ok"].Name == "bob" && strings.Contains(stdout.String(), "blocks/add")
 	})
 	for line := range strings.Lines(stdout.String()) {
 		decode[record](t, []byte(line))

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -27,11 +28,11 @@ type Status int
 
 func (s Status) Error() string { return "it answered HTTP " + strconv.Itoa(int(s)) }
 
-// Post sends a body. Its errors do not have the URL, which is often the secret.
-func Post(ctx context.Context, address string, trust *tls.Config, headers map[string]string, contentType string, body []byte) error {
+// Post sends a body, and returns the start of the answer. Its errors do not have the URL, which is often the secret.
+func Post(ctx context.Context, address string, trust *tls.Config, headers map[string]string, contentType string, body []byte) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
-		return errors.New("its URL cannot be used")
+		return nil, errors.New("its URL cannot be used")
 	}
 	req.Header.Set("Content-Type", contentType)
 	for name, value := range headers {
@@ -39,11 +40,12 @@ func Post(ctx context.Context, address string, trust *tls.Config, headers map[st
 	}
 	resp, err := Client(trust, 0).Do(req)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err
+		return nil, failure.Err
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode/100 != 2 {
-		return Status(resp.StatusCode)
+		return nil, Status(resp.StatusCode)
 	}
-	return nil
+	answer, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10)) // it has taken the body all the same
+	return answer, nil
 }

@@ -15,7 +15,8 @@ type Purpose string
 const (
 	Tokens       Purpose = "tokens v1"
 	AuditChain   Purpose = "audit chain v1"
-	AuditMarks   Purpose = "audit marks v1"
+	Checkpoints  Purpose = "audit checkpoint v1"
+	AuditCuts    Purpose = "audit cut v1"
 	Rounds       Purpose = "request state v1"
 	Tasks        Purpose = "task id v1"
 	Shared       Purpose = "shared state v1"

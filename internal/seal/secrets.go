@@ -7,7 +7,7 @@ type Secrets struct {
 	Current string
 	// Previous, newest first, still open and verify all that they have sealed and signed.
 	Previous []string
-	// Revoked only verify the audit log.
+	// Revoked only verify audit entries and checkpoints.
 	Revoked []string
 }
 
@@ -17,7 +17,7 @@ func (s Secrets) Key(purpose Purpose) Key { return Derive(s.Current, purpose) }
 // Keys returns the keys that are accepted for a purpose.
 func (s Secrets) Keys(purpose Purpose) (keys Keys) {
 	all := append([]string{s.Current}, s.Previous...)
-	if purpose == AuditChain || purpose == AuditMarks {
+	if purpose == AuditChain || purpose == Checkpoints {
 		all = append(all, s.Revoked...)
 	}
 	for _, secret := range all {

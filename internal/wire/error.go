@@ -67,6 +67,8 @@ type Error struct {
 	// Reason is recorded in place of Message. It can say what a client must not
 	// learn, such as the rule that hides a tool or a server's address.
 	Reason string
+	// Quotes says that Reason, after its first colon, has words of the server's, which may repeat the arguments.
+	Quotes bool
 	// Failure marks a request that was sound but could not be carried out. For
 	// a tool call it becomes a result with isError, which the model gets to read.
 	Failure bool

@@ -16,6 +16,7 @@ CREATE TABLE audit_cuts (
     journal   bigint PRIMARY KEY,
     seq       bigint NOT NULL,
     mac       text   NOT NULL,
+    key_id    text   NOT NULL,
     earlier   text   NOT NULL,
     horizon   bigint NOT NULL,
     signature text   NOT NULL
@@ -29,3 +30,5 @@ CREATE TABLE audit_deliveries (
     held_until bigint NOT NULL,
     PRIMARY KEY (sink, journal)
 );
+
+CREATE INDEX audit_journals_stopped ON audit_journals (stopped);

@@ -21,6 +21,7 @@ CREATE TABLE audit_cuts (
     journal   INTEGER NOT NULL PRIMARY KEY,
     seq       INTEGER NOT NULL,
     mac       TEXT    NOT NULL,
+    key_id    TEXT    NOT NULL,
     earlier   TEXT    NOT NULL,
     horizon   INTEGER NOT NULL,
     signature TEXT    NOT NULL
@@ -36,3 +37,5 @@ CREATE TABLE audit_deliveries (
     held_until INTEGER NOT NULL,
     PRIMARY KEY (sink, journal)
 ) WITHOUT ROWID;
+
+CREATE INDEX audit_journals_stopped ON audit_journals (stopped);
