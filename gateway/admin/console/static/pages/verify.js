@@ -1,0 +1,41 @@
+import { scan } from "../api.js";
+import { h } from "../dom.js";
+import { count, number } from "../format.js";
+import { dialog, facts, field, form, notice, region, stacked, table, time } from "../ui.js";
+
+function report(found) {
+  const intact = found.faults.length === 0;
+  return [
+    intact ? notice("good", `The log is intact: ${count(found.records, "record")} checked.`)
+      : notice("bad", `The log is not as it was written: ${count(found.faults.length, "fault")}.`),
+    !intact && table([
+      ["Entry", (fault) => stacked(h("code", fault.entry), time(fault.time))],
+      ["Fault", (fault) => fault.message],
+    ], found.faults),
+    facts([
+      ["Entries", number(found.entries)],
+      ["Journals", `${number(found.journals)}, of which ${number(found.open)} open`],
+      ["Kept since", time(found.horizon)],
+      ["Signing keys", Object.entries(found.keys).map(([key, last]) => h("div", h("code", key), ", last used ", time(last)))],
+      ["Checkpoints", `${number(found.checkpoints)}, and ${number(found.unsignedCheckpoints)} unsigned`],
+    ]),
+  ];
+}
+
+export default function verify() {
+  dialog("Verify the log", ({ signal }) => {
+    const file = h("input", { type: "file" });
+    const content = form("stack", () => {
+      const progress = h("progress", { "aria-label": "Checking the log" });
+      const load = () => scan("POST", "audit/verify", { body: file.files[0], signal }, progress);
+      const result = region(signal, load, report, { waiting: () => [h("p", "Checking. Close this to stop."), progress] });
+      result.ariaLive = "polite";
+      content.replaceWith(result);
+      result.focus();
+    },
+    h("p", "This follows the signatures through the whole log, and names any entry that was changed, removed or inserted."),
+    field("Checkpoints (optional)", file, "With the gateway's own log file, it also notices if the newest entries were removed."),
+    h("div.actions.end", h("button.button.primary", "Start")));
+    return content;
+  });
+}
