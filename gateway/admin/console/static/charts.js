@@ -1,7 +1,7 @@
 import { fill, h, svg } from "./dom.js";
 import { clock, compact, day, minute, number, sum } from "./format.js";
 
-const margin = { top: 8, right: 8, bottom: 22, left: 50 };
+const margin = { top: 8, right: 8, bottom: 22, left: 54 };
 const hour = 3_600_000;
 
 function valueTicks(most, wanted) {
@@ -17,7 +17,8 @@ function timeTicks(from, to, wanted) {
   const usual = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720].map((minutes) => minutes * 60_000);
   const step = usual.find((ms) => ms >= rough) ?? Math.ceil(rough / (24 * hour)) * 24 * hour;
   const ticks = [];
-  for (const at = new Date(new Date(from).setHours(0, 0, 0, 0)); at <= to; at.setMinutes(at.getMinutes() + step / 60_000)) {
+  const at = new Date(from);
+  for (at.setHours(0, 0, 0, 0); at <= to; at.setMinutes(at.getMinutes() + step / 60_000)) {
     if (at >= from) ticks.push([+at, at.getHours() || at.getMinutes() ? clock(at) : day(at)]);
   }
   return ticks;
@@ -57,8 +58,8 @@ export function chart({ label, counts, series, asLines, format = number, axis = 
   const most = Math.max(...peaks.map((values) => (asLines ? Math.max(...values) : sum(values))));
   const levels = valueTicks(most, height > 120 ? 4 : 2);
   const floor = height - margin.bottom;
-  let width = 0;
   let current = steps.length - 1;
+  let width = 600; // until it is laid out
   const x = (i) => margin.left + (i / steps.length) * (width - margin.left - margin.right);
   const y = (value) => floor - (value / levels.at(-1)) * (floor - margin.top);
 
@@ -68,6 +69,8 @@ export function chart({ label, counts, series, asLines, format = number, axis = 
   const readout = h("div.readout", { role: "status" });
 
   function draw() {
+    width = plot.clientWidth;
+    if (width <= margin.left + margin.right) return;
     const times = timeTicks(from, from + steps.length * stepMs, Math.max((width - margin.left) / 80, 2))
       .map(([time, text]) => [x((time - from) / stepMs), text])
       .filter(([left]) => left < width - 18);
@@ -79,6 +82,7 @@ export function chart({ label, counts, series, asLines, format = number, axis = 
       times.map(([left, text]) => svg("text", { x: left, y: height - 4, "text-anchor": "middle" }, text)),
       (asLines ? curves : bars)(series, steps, x, y),
       most === 0 && svg("text", { x: x(steps.length / 2), y: floor / 2, "text-anchor": "middle" }, "None in this time"));
+    if (readout.hasChildNodes()) show(current);
   }
 
   function show(i) {
@@ -119,6 +123,6 @@ export function chart({ label, counts, series, asLines, format = number, axis = 
       show(next);
     },
   }, picture, readout);
-  new ResizeObserver(() => (width = plot.clientWidth) && draw()).observe(plot);
+  new ResizeObserver(draw).observe(plot);
   return h("figure.chart", plot, h("figcaption", series.map(key)));
 }

@@ -1,6 +1,6 @@
 import { withQuery } from "./api.js";
 import { fill, h, lines, newId } from "./dom.js";
-import { capital, moment } from "./format.js";
+import { capital, count, moment } from "./format.js";
 import { icon } from "./icons.js";
 import { indent } from "./json.js";
 
@@ -30,6 +30,11 @@ export const card = (title, body, ...actions) =>
   h("section.card", h("header", h("h2", title), h("div.actions", actions)), body);
 
 export const disclosure = (summary, ...body) => h("details", h("summary", summary), body);
+
+/** Lists the names of tools under their servers. */
+export const toolsByServer = (tools) =>
+  h("div.padded.stack", [...Map.groupBy(tools, (tool) => tool.server)].map(([server, some]) =>
+    disclosure([h("strong", server), ` · ${count(some.length, "tool")}`], tags(some.map((tool) => tool.name)))));
 
 /** Takes [name, value] pairs, and leaves out those with no value. */
 export const facts = (pairs) =>
@@ -135,6 +140,8 @@ export function dialog(title, draw, kind = "") {
   const element = h(`dialog.${kind}`, { "aria-labelledby": id },
     h("header", h("h2", { id }, title), h("button.quiet", { "aria-label": "Close", onclick: close }, icon("close"))),
     h("div.body", draw({ close, signal: open.signal })));
+  // A link to another page closes it by leaving this one.
+  element.addEventListener("click", ({ target }) => target.closest("a")?.href === location.href && close());
   element.addEventListener("close", () => {
     open.abort();
     element.remove();

@@ -1,7 +1,8 @@
 import { fill, h } from "../dom.js";
 import { count } from "../format.js";
 import {
-  card, code, copyButton, disclosure, empty, facts, field, heading, link, notice, region, remember, segments, select, tags, time,
+  card, code, copyButton, empty, facts, field, heading, link, notice, region, remember, segments, select, tags, time,
+  toolsByServer,
 } from "../ui.js";
 import { loadCatalog } from "./catalog.js";
 
@@ -31,7 +32,8 @@ const clients = {
     config: (name, url) => `[mcp_servers.${name}]\nurl = ${pretty(url)}\nbearer_token_env_var = "${variable}"`,
   },
   JetBrains: {
-    where: "Add this under Settings | Tools | AI Assistant | Model Context Protocol (MCP), with your token or key for YOUR_TOKEN.",
+    where: "For Junie, add this to ~/.junie/mcp/mcp.json, with your token or key in place of YOUR_TOKEN. " +
+      "AI Assistant takes such an entry in its MCP settings, but may not send the header.",
     config: (name, url) => pretty({ mcpServers: { [name]: { url, headers: bearer("YOUR_TOKEN") } } }),
   },
 };
@@ -51,10 +53,8 @@ const identity = (me) => facts([
 
 function toolList({ items }, profile) {
   const tools = items.filter((item) => item.kind === "tool");
-  const servers = [...Map.groupBy(tools, (tool) => tool.server)].map(([server, some]) =>
-    disclosure([h("strong", server), ` · ${count(some.length, "tool")}`], tags(some.map((tool) => tool.name))));
   return card(`You may use ${count(tools.length, "tool")}${profile ? ` in ${profile}` : ""}`,
-    tools.length > 0 ? h("div.padded.stack", servers) : empty("No tools yet", "Ask an administrator for a role that allows some."),
+    tools.length > 0 ? toolsByServer(tools) : empty("No tools yet", "Ask an administrator for a role that allows some."),
     link("catalog", { profile }, "Open the catalog"));
 }
 
@@ -87,7 +87,8 @@ export default function access({ me, query, signal }) {
     h("div.pair.uneven",
       card("Identity", h("div.padded", identity(me))),
       card("Connect a client", h("div.padded.stack",
-        me.profiles.length > 0 && field("Profile", select("profile", [["", "None: all your tools"], ...me.profiles], profile, { onchange })),
+        me.profiles.length > 0 &&
+          field("Profile", select("profile", [["", "None: all your tools"], ...me.profiles], profile, { onchange })),
         segments("Client", Object.keys(clients), client, (chosen) => choose(chosen, profile)),
         setup,
         me.provider && h("p.minor", "A client that can sign in needs only the URL: it finds your company's provider by itself.")))),

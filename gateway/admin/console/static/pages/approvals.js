@@ -38,7 +38,7 @@ function approvalCard(approval, { me, may }, done) {
       ["Issuer", approval.issuer],
       ["Asked", time(approval.created)],
       ["Expires", time(approval.expires)],
-      ["Held by", approval.rule],
+      ["Rule", approval.rule],
       ["Decided by", approval.decidedBy],
       ["Comment", approval.comment],
       ["Approval", [h("code", approval.id), may("readRecords") && [" · ", link("audit", { callId: approval.callId }, "Records")]]],

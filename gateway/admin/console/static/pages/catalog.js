@@ -30,7 +30,7 @@ function showItem(item, query) {
       ["Server", item.server],
       ["Its own name", h("code", item.ownName)],
       ["Traits", traits(item).hasChildNodes() && traits(item)],
-      ["Allowed by", item.rule],
+      ["Rule", item.rule],
     ]),
     disclosure("Definition", json(item.definition)),
     item.kind === "tool" && tryTool(item, query, signal),

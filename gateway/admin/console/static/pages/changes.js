@@ -4,11 +4,15 @@ import { count } from "../format.js";
 import { ask, badge, button, card, disclosure, empty, heading, region, time, toast } from "../ui.js";
 
 function diff(text) {
-  const kind = (line) => (/^(@@|--- |\+\+\+ )/.test(line) ? "minor" : { "+": "added", "-": "removed" }[line[0]] ?? "");
-  return h("pre.code.diff", text.trimEnd().split("\n").map((line) => h(`span.${kind(line)}`, line)));
+  const kinds = { "@": "minor", "+": "added", "-": "removed" };
+  // The gateway has escaped invisible characters already.
+  const marked = (line) => line.split(/(\\\\|\\u[0-9a-f]{4})/)
+    .map((part, i) => (i % 2 && part[1] === "u" ? h("span.escape", part) : part));
+  const body = text.replace(/^--- before\n\+\+\+ after\n/, "").trimEnd().split("\n");
+  return h("pre.code.diff", body.map((line) => h(`span.${kinds[line[0]] ?? ""}`, marked(line))));
 }
 
-const what = (change) => badge(change.what.replace("the tool is ", ""));
+const what = (change) => badge(change.what.replace(/^the tool is |,.*/g, ""));
 
 export default function changes({ signal }) {
   const accept = (server, digest, tools, single) => ask({

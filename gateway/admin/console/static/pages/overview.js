@@ -4,9 +4,9 @@ import { h } from "../dom.js";
 import { count, duration, number, percent, person, sum } from "../format.js";
 import { failed, groups, refused } from "../outcomes.js";
 import {
-  badge, button, card, disclosure, empty, heading, href, link, notice, region, remember, segments, table, tags, time,
+  badge, button, card, empty, heading, href, link, notice, region, remember, segments, table, time, toolsByServer,
 } from "../ui.js";
-import { replicaProblems } from "./servers.js";
+import { problemOf, replicaProblems } from "./servers.js";
 
 const ranges = ["1h", "24h", "7d", "30d"];
 const percentiles = [["p50", "calm"], ["p95", "violet"], ["p99", "idle"]]
@@ -19,7 +19,7 @@ async function concerns({ may, signal }) {
   const waiting = approvals.filter((one) => one.state === "pending").length;
   return [
     status?.servers.filter((server) => server.state === "down")
-      .map((server) => ["bad", "Server down", `${server.key}: ${server.problem || server.lastError}`, "servers"]),
+      .map((server) => ["bad", "Server down", problemOf(server), "servers"]),
     status?.replicas.flatMap((replica) =>
       replicaProblems(replica, status.replicas).map((text) => ["bad", "Replica", `${replica.name}: ${text}`, "servers"])),
     waiting > 0 && [["warn", "Approvals", `${count(waiting, "call")} waiting for a decision`, "approvals"]],
@@ -48,7 +48,8 @@ function traffic(counts) {
       figure("Requests", number(all), `${number(total.calls)} ran on a server`),
       figure("Failed", number(failed.value(total)), share(failed)),
       figure("Refused", number(refused.value(total)), share(refused)),
-      figure("Median latency", duration(total.p50Ms), `p95 ${duration(total.p95Ms)} · p99 ${duration(total.p99Ms)}`)),
+      figure("Median latency", duration(total.p50Ms),
+        [h("span", "p95 ", duration(total.p95Ms), ","), " ", h("span", "p99 ", duration(total.p99Ms))])),
     plot("Traffic", { series: groups }),
     h("div.pair",
       plot("Errors and refusals", { series: [failed, refused], height: 160 }),
@@ -59,20 +60,19 @@ function traffic(counts) {
 function usage({ users, tools }, since) {
   function top(title, items, name, filter) {
     const meter = (use) => h("meter", { value: use.calls, max: items[0].calls, "aria-hidden": "true" });
-    const cell = (use) => [filter(use) ? link("audit", { ...filter(use), since, method: "tools/call" }, name(use)) : name(use), meter(use)];
+    const records = (use) => link("audit", { ...filter(use), since, method: "tools/call" }, name(use));
+    const cell = (use) => [filter(use) ? records(use) : name(use), meter(use)];
     const numbers = ["Calls", "Failed", "Refused"].map((label) => [label, (use) => number(use[label.toLowerCase()]), "number"]);
     return card(title, items.length ? table([["Name", cell], ...numbers], items.slice(0, 8)) : empty("No tool calls in this time"));
   }
   const unused = tools.filter((tool) => tool.calls === 0);
-  const byServer = [...Map.groupBy(unused, (tool) => tool.server)].map(([server, some]) =>
-    disclosure([h("strong", server), ` · ${count(some.length, "tool")}`], tags(some.map((tool) => tool.name))));
   return [
     h("div.pair",
       top("Top users", users, person, ({ subject }) => ({ subject })),
       top("Top tools", tools.filter((tool) => tool.calls > 0),
         (tool) => (tool.server ? `${tool.server}/${tool.name}` : "Unknown names"),
         ({ server, name }) => server && { server, name })),
-    unused.length > 0 && card(`${count(unused.length, "tool")} that nobody called in this time`, h("div.padded.stack", byServer)),
+    unused.length > 0 && card(`${count(unused.length, "tool")} that nobody called in this time`, toolsByServer(unused)),
   ];
 }
 

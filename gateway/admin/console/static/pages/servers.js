@@ -6,6 +6,8 @@ import { badge, card, code, disclosure, empty, facts, heading, link, notice, reg
 const tones = { ready: "good", starting: "calm", stopping: "warn", down: "bad", unready: "bad", silent: "bad" };
 const state = (one) => badge(one.state, tones[one.state]);
 
+export const problemOf = ({ key, problem }) => `${key}${problem.startsWith("is ") ? "" : ":"} ${problem}`;
+
 export function replicaProblems(replica, all) {
   const differs = replica.configDigest && all.some((other) => other.configDigest && other.configDigest !== replica.configDigest);
   return [
@@ -19,13 +21,13 @@ export function replicaProblems(replica, all) {
 
 function serverCard(server, may) {
   const body = h("div.padded.stack",
-    server.problem && notice(server.state === "down" ? "bad" : "warn", server.problem),
+    server.problem && notice(server.state === "down" ? "bad" : "warn", problemOf(server)),
     server.state === "disabled" ? h("p.minor", "It is switched off in the config.") : facts([
       ["Offers", [count(server.tools, "tool"), count(server.prompts, "prompt"), count(server.resources, "resource")].join(", ")],
       ["Namespace", server.namespace && h("code", server.namespace)],
       ["Transport", [server.transport, server.protocol].filter(Boolean).join(" · ")],
       ["Isolation", server.isolation],
-      ["Last error", server.lastError && stacked(server.lastError, time(server.lastErrorAt))],
+      ["Last error", server.lastError && stacked(server.lastError !== server.problem && server.lastError, time(server.lastErrorAt))],
     ]),
     server.invalid?.length > 0 && disclosure(`${count(server.invalid.length, "item")} withheld from clients`,
       h("ul", server.invalid.map((reason) => h("li", reason)))),
