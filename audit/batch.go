@@ -10,7 +10,7 @@ import (
 
 const (
 	// A block is small, since a query unpacks a whole one for each record.
-	blockSize = 96 << 10
+	blockSize = 40 << 10
 	// A batch is large, since it costs a transaction and a row for each distinct value.
 	batchSize = 24 << 20
 )

@@ -121,7 +121,8 @@ func (x *exchange) awaitApprover(ctx context.Context, client wire.Peer) (spend f
 		case <-patience:
 			if time.Now().Before(expires) {
 				return nil, refused("the call has not run: it waits for an approver (approval %s). Tell the user. Once it is approved, "+
-					"make the same call with exactly the same arguments before %s", id, expires.Format(time.RFC3339))
+					"make the same call with exactly the same arguments before %s", id, expires.Format(time.RFC3339)).
+					Because(wire.OutcomeDenied, "not run, since no approver has decided yet")
 			}
 		}
 		moved = store.Moved()

@@ -90,6 +90,11 @@ function histogram(counts, query) {
     chart({ label: "records over time", counts, series: groups, height: 96, pick }));
 }
 
+function gist(record) {
+  if (!["ok", "running", "tool_error"].includes(record.outcome)) return record.reason;
+  return /^\{./.test(record.arguments) && record.arguments !== "{}" && record.arguments;
+}
+
 function columnsFor(query) {
   const open = (record) => (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -102,7 +107,7 @@ function columnsFor(query) {
     ["Outcome", (one) => outcomeBadge(one.outcome), "state"],
     ["Caller", (one) => [clipped(person(one) || one.address || "The gateway"), clipped(one.client, "minor")]],
     ["Request", (one) => [clipped(target(one) || one.method), target(one) && clipped(one.method, "minor")]],
-    ["Reason", (one) => one.outcome !== "ok" && h("div.clamped.minor", one.reason), "third"],
+    ["Arguments or reason", (one) => gist(one) && h("div.clamped.minor", gist(one).slice(0, 400)), "third"],
     ["Duration", (one) => duration(one.durationMs), "number.state"],
   ];
 }
@@ -112,7 +117,10 @@ function pagedList(query, signal) {
   const load = (cursor) => get("audit", { ...filterOf(query), order: query.order, cursor }, signal);
   return region(signal, load, (first) => {
     if (first.records.length === 0 && !first.nextCursor) {
-      return h("div.card", empty("No records match", "Filters match whole values. Try fewer, a longer time, or routine records."));
+      const asEmail = query.subject?.includes("@") &&
+        link("audit", { ...query, subject: "", email: query.subject }, " Look for it as an email address.");
+      return h("div.card",
+        empty("No records match", "Filters match whole values. Try fewer, a longer time, or routine records.", asEmail));
     }
     const list = table(columns, []);
     const status = h("span.minor", { role: "status" });
@@ -143,7 +151,8 @@ function liveList(query, signal) {
   const shown = []; // newest first
 
   function merge(record) {
-    if (shown.some((one) => one.id === record.id)) return;
+    const known = shown.findIndex((one) => one.id === record.id); // it may have been running then
+    if (known >= 0) shown.splice(known, 1)[0].row.remove();
     const entry = { id: record.id, at: Date.parse(record.time), row: row(columns, record) };
     const older = shown.findIndex((one) => one.at <= entry.at);
     list.tBodies[0].insertBefore(entry.row, shown[older]?.row ?? null);
