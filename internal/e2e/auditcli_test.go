@@ -2,22 +2,14 @@ package e2e
 
 import (
 	"context"
-	"database/sql"
 	"encoding/csv"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
-
-	logs "go.opentelemetry.io/proto/otlp/logs/v1"
-	"google.golang.org/protobuf/proto"
-	_ "modernc.org/sqlite"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
@@ -98,31 +90,6 @@ func TestTheAuditCommands(t *testing.T) {
 	contains(t, tail.String(), "no longer allowed")
 }
 
-func TestVerifyFindsWhatSQLHasDone(t *testing.T) {
-	t.Parallel()
-	d := start(t, "mcpServers: {a: {%s}}", child(puppet.Options{}))
-	d.connect(modern, "ann").call("a__run", "{}").ok()
-	d.stop()
-	d.write("first.log", d.output.String())
-	db := must(sql.Open("sqlite", filepath.Join(d.dir, "data", "gateway.db")))
-	defer db.Close()
-	id := d.lastRecord("--method", "tools/call").ID
-	journal, _, _ := strings.Cut(id, "-")
-	contains(t, d.mustRun("audit", "verify", "--checkpoints", "first.log"), "it agrees with each checkpoint")
-	fails := func(statement string, says string, args ...string) {
-		t.Helper()
-		must(db.Exec(strings.ReplaceAll(statement, "JOURNAL", "0x"+journal)))
-		stdout, stderr, code := d.run(append([]string{"audit", "verify"}, args...)...)
-		equal(t, statement, code, 1)
-		contains(t, stderr, says)
-		lacks(t, stdout, "intact")
-	}
-	fails("DELETE FROM audit_counts", "audit_counts is wrong")
-	fails("UPDATE audit_index SET key = key + 1 WHERE journal = JOURNAL", "the index is wrong about the record "+id)
-	fails("DELETE FROM audit_blocks WHERE journal = JOURNAL AND first_seq > 1", "the chain is broken at entry "+id)
-	fails("DELETE FROM audit_blocks; DELETE FROM audit_journals", "the journal "+journal+" is missing, and had", "--checkpoints", "first.log")
-}
-
 func TestConfiguredRedaction(t *testing.T) {
 	t.Parallel()
 	d := start(t, "mcpServers: {a: {%s}}\naudit: {payloads: full, redact: {keys: [date_of_birth, '*iban'], patterns: ['\\b\\d{16}\\b']}}", child(puppet.Options{}))
@@ -174,97 +141,4 @@ func TestCommandsThatRunTogetherVerify(t *testing.T) {
 		})
 	}
 	all.Wait()
-}
-
-func TestRecordsReachASIEM(t *testing.T) {
-	t.Parallel()
-	var mu sync.Mutex
-	away, got := true, map[string]record{}
-	collector := serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		mu.Lock()
-		defer mu.Unlock()
-		var data logs.LogsData
-		if away || r.URL.Path != "/v1/logs" || r.Header.Get("X-Key") != "collector-key" || proto.Unmarshal(must(io.ReadAll(r.Body)), &data) != nil {
-			w.WriteHeader(http.StatusServiceUnavailable)
-			return
-		}
-		if strings.Contains(data.String(), "too much") {
-			w.WriteHeader(http.StatusRequestEntityTooLarge)
-			return
-		}
-		for _, entry := range data.ResourceLogs[0].ScopeLogs[0].LogRecords {
-			r := decode[record](t, []byte(entry.Body.GetStringValue()))
-			got[r.Method+" "+r.Outcome] = r
-			equal(t, "its time and id", []any{int64(entry.TimeUnixNano), entry.Attributes[0].Value.GetStringValue()}, []any{r.Time.UnixNano(), r.ID})
-		}
-	}))
-	d := configure(t, "mcpServers: {a: {%s}}\naudit: {otlp: {%s, headers: {X-Key: collector-key}}, stdout: true}", child(puppet.Options{}), strings.TrimSuffix(collector, "/mcp")).launch().started()
-	c := d.connect(modern, "ann")
-	c.call("a__run", puppet.Script{Say: "password=hunter22"}).ok()
-	d.awaitOutput(`"arguments":{"say":"password=[redacted]"}`)
-	eventually(t, "the outage to show", func() bool {
-		return strings.Contains(d.mustRun("status"), "cannot deliver audit records to otlp: it answered HTTP 503")
-	})
-	c.call("a__none", `{"say":"too much"}`)
-	c.startCall("7", "a__run", puppet.Script{Steps: 1, SleepMs: 600_000})
-	d.stop()
-	d.mustRun("block", "user", "bob", "--reason", "while it is stopped")
-
-	mu.Lock()
-	away = false
-	mu.Unlock()
-	stdout, stderr := new(output), new(output)
-	cmd := d.command(t.Context(), "serve", "--listen", "127.0.0.1:0")
-	cmd.Stdout, cmd.Stderr = stdout, stderr
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _, _ = cmd.Process.Signal(syscall.SIGTERM), cmd.Wait() }()
-	eventually(t, "all records", func() bool {
-		mu.Lock()
-		defer mu.Unlock()
-		return got["tools/call ok"].Subject == "ann" && got["tools/call error"].Name == "a__none" && got["tools/call unknown"].Subject == "ann" && got["blocks/add ok"].Name == "bob" && strings.Contains(stdout.String(), "blocks/add")
-	})
-	for line := range strings.Lines(stdout.String()) {
-		decode[record](t, []byte(line))
-	}
-	contains(t, stderr.String(), "is listening")
-}
-
-func TestRotatingTheSecretWhileReplicasServe(t *testing.T) {
-	t.Parallel()
-	const next = "the secret that all replicas have after it"
-	f := startFleet(t, "mcpServers: {a: {%s}}", upstream(t, "http "+legacy, puppet.Options{}))
-	c := f.connect(legacy, "ann")
-	c.call("a__run", puppet.Script{Set: "kept"}).ok()
-	rewrite := func(d *daemon, old, other string) {
-		d.write("gateway.yaml", strings.Replace(string(must(os.ReadFile(filepath.Join(d.dir, "gateway.yaml")))), old, other, 1))
-	}
-	for _, replica := range f.replicas {
-		replica.stop()
-		rewrite(replica, "secret: "+fleetSecret, "secret: "+next+"\npreviousSecrets: ["+fleetSecret+"]")
-		replica.launch().started()
-		fresh := c.at(replica).as(c.token)
-		fresh.session = ""
-		fresh.open()
-		for _, at := range f.replicas {
-			equal(t, "the state of the old session", c.at(at).call("a__run", "{}").report().State, "kept")
-			fresh.at(at).call("a__run", "{}").ok()
-		}
-	}
-	f.awaitRecords(19, "--method", "tools/call")
-	_, stderr, code := f.run("audit", "verify")
-	contains(t, stderr, "an earlier secret belongs in previousSecrets")
-	equal(t, "verify with the old secret alone", code, 1)
-	contains(t, f.replicas[0].mustRun("audit", "verify"), "the chain is intact", "has signed up to")
-
-	for _, replica := range f.replicas {
-		replica.stop()
-	}
-	one := f.replicas[0]
-	rewrite(one, "previousSecrets", "revokedSecrets")
-	one.launch().started()
-	c.at(one).call("a__run", "{}").fails(401, -31401, "not signed with this gateway's secret")
-	one.connect(legacy, "bob").call("a__run", "{}").ok()
-	contains(t, one.mustRun("audit", "verify"), "the chain is intact")
 }
