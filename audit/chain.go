@@ -39,6 +39,7 @@ type chain struct {
 	head    head
 	earlier string    // the journal before it
 	time    time.Time // the last that an entry had
+	replica string
 	stopped bool
 }
 
@@ -103,7 +104,9 @@ func (c *chain) check(line []byte) (*entry, error) {
 	case c.keyID != "" && c.keyID != e.KeyID:
 		return nil, c.broken("it is signed with another key than the entry before it")
 	case !known:
-		return nil, c.broken("it is signed with the key %+.20q, which no secret of this config gives: an earlier secret belongs in previousSecrets or revokedSecrets", e.KeyID)
+		id := ID{c.cut.journal, e.Seq}
+		return nil, &Fault{id.String(), e.time(), fmt.Sprintf("entry %v cannot be checked, since no secret of this config gives its key %+.20q: "+
+			"an earlier secret belongs in previousSecrets or revokedSecrets, and during a rotation only a replica with the new one can verify", id, e.KeyID)}
 	case c.signer == nil:
 		c.keyID, c.signer = key.ID, newSigner(key)
 	}
@@ -116,7 +119,9 @@ func (c *chain) check(line []byte) (*entry, error) {
 		return nil, c.broken("it was changed or inserted after it was signed")
 	}
 	if c.head, c.stopped = next, e.Stop != nil; e.Start != nil {
-		c.earlier = e.Start.After
+		c.earlier, c.replica = e.Start.After, e.Start.Replica
+	} else if e.Call != nil {
+		c.replica = e.Call.Replica
 	}
 	if t := e.time(); !t.IsZero() {
 		c.time = t

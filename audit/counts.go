@@ -74,7 +74,7 @@ type Counts struct {
 type Count struct {
 	Time     time.Time              `json:"time"`
 	Outcomes map[wire.Outcome]int64 `json:"outcomes"`
-	// Calls is how many were calls of a server that ran. The durations are theirs, to within a third.
+	// Calls is how many were calls of a server that ran. The durations are theirs, estimated from ranges.
 	Calls int64   `json:"calls"`
 	P50   float64 `json:"p50Ms,omitzero"`
 	P95   float64 `json:"p95Ms,omitzero"`

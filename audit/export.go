@@ -54,7 +54,7 @@ func (w jsonLines) Flush() error { return w.out.Flush() }
 type csvRows struct{ out *csv.Writer }
 
 var csvColumns = strings.Fields(`id time callId subject issuer email roles credentialId client protocol address session profile
-	method server name arguments argumentsCut outcome reason durationMs errorCode resultBytes resultDigest result count traceId replica`)
+	method server name arguments argumentsCut outcome reason durationMs errorCode resultBytes resultDigest result count traceId replica payloadsWithheld`)
 
 func (w csvRows) Write(r *Record) error {
 	number := func(n int) string {
@@ -68,7 +68,7 @@ func (w csvRows) Write(r *Record) error {
 		Cell(r.CredentialID), Cell(r.Client), Cell(r.Protocol), Cell(r.Address), Cell(r.Session), Cell(r.Profile), Cell(r.Method), Cell(r.Server),
 		Cell(r.Name), Cell(string(r.Arguments)), strconv.FormatBool(r.ArgumentsCut), Cell(string(r.Outcome)), Cell(r.Reason),
 		strconv.FormatFloat(r.DurationMs, 'f', -1, 64), number(r.ErrorCode), number(r.ResultBytes), Cell(r.ResultDigest), Cell(string(r.Result)),
-		number(r.Count), Cell(r.TraceID), Cell(r.Replica),
+		number(r.Count), Cell(r.TraceID), Cell(r.Replica), strconv.FormatBool(r.Withheld),
 	})
 }
 

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -63,13 +64,20 @@ func ParseFilter(query url.Values, others ...string) (f Filter, _ error) {
 	return f, nil
 }
 
-func (f *Filter) set(name, value string) (err error) {
-	oneOf := func(choices ...string) error {
-		if slices.Contains(choices, value) {
-			return nil
-		}
-		return fmt.Errorf("cannot be %+.40q: %s", value, config.Suggest(value, choices))
+func oneOf(value string, choices ...string) error {
+	if slices.Contains(choices, value) {
+		return nil
 	}
+	return fmt.Errorf("cannot be %+.40q: %s", value, config.Suggest(value, choices))
+}
+
+// outcomeGroups has the words that stand for several outcomes.
+var outcomeGroups = map[string][]wire.Outcome{
+	"refused": {wire.OutcomeDenied, wire.OutcomeUnauthenticated, wire.OutcomeLimited},
+	"failed":  {wire.OutcomeToolError, wire.OutcomeError, wire.OutcomeTimeout, wire.OutcomeUnknown},
+}
+
+func (f *Filter) set(name, value string) (err error) {
 	switch name {
 	case "id":
 		f.ID = value
@@ -80,17 +88,19 @@ func (f *Filter) set(name, value string) (err error) {
 	case "until":
 		f.Until, err = ParseTime(value)
 	case "routine":
-		f.HideRoutine, err = value == "hide", oneOf("show", "hide")
+		f.HideRoutine, err = value == "hide", oneOf(value, "show", "hide")
 	case "order":
-		f.NewestFirst, err = value == "newest", oneOf("newest", "oldest")
+		f.NewestFirst, err = value == "newest", oneOf(value, "newest", "oldest")
 	case "cursor":
 		f.after, err = parseCursor(value)
 	case string(FieldOutcome):
-		var names []string
+		names := slices.Sorted(maps.Keys(outcomeGroups))
 		for _, outcome := range wire.Outcomes {
 			names = append(names, string(outcome))
 		}
-		err = oneOf(names...)
+		for one := range strings.SplitSeq(value, ",") {
+			err = cmp.Or(err, oneOf(one, names...))
+		}
 	}
 	if slices.Contains(Fields, Field(name)) {
 		f.Equal[Field(name)] = value
@@ -103,6 +113,9 @@ func ParseTime(text string) (time.Time, error) {
 	var ago config.Span
 	if ago.UnmarshalText([]byte(text)) == nil {
 		return time.Now().Add(-time.Duration(ago)), nil
+	}
+	if strings.Contains(text, "T") { // in a URL, the + of a zone arrives as a space
+		text = strings.Replace(text, " ", "+", 1)
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, "2006-01-02 15:04"} {
 		if t, err := time.Parse(layout, text); err == nil {
@@ -131,15 +144,27 @@ func parseCursor(text string) (*posting, error) {
 	return nil, errors.New("is not the nextCursor of an earlier page")
 }
 
-// terms returns those that each selected record has.
-func (f *Filter) terms() (all []term) {
+// terms returns sets of terms. A record is selected if it has one of each set, and cannot have two.
+func (f *Filter) terms() (all [][]term) {
 	for _, field := range Fields {
-		if value := f.Equal[field]; value != "" {
-			all = append(all, newTerm(field, value))
+		if value := f.Equal[field]; value != "" && field != FieldOutcome {
+			all = append(all, []term{newTerm(field, value)})
 		}
 	}
+	var outcomes []term
+	words := strings.Split(f.Equal[FieldOutcome], ",")
+	for _, outcome := range wire.Outcomes {
+		if slices.ContainsFunc(words, func(word string) bool {
+			return word == string(outcome) || slices.Contains(outcomeGroups[word], outcome)
+		}) {
+			outcomes = append(outcomes, term{FieldOutcome, string(outcome)})
+		}
+	}
+	if outcomes != nil {
+		all = append(all, outcomes)
+	}
 	if f.HideRoutine {
-		all = append(all, activity)
+		all = append(all, []term{activity})
 	}
 	return all
 }
@@ -147,15 +172,15 @@ func (f *Filter) terms() (all []term) {
 // matcher is a filter, prepared for many records.
 type matcher struct {
 	*Filter
-	wanted  []term
-	needles [][]byte // Text, and Text as JSON has it inside a string
+	wanted  [][]term
+	needles [][]byte // Text without the spaces of indented JSON, as it is, and as JSON has it inside a string
 }
 
 func (f *Filter) matcher() *matcher {
 	m := &matcher{Filter: f, wanted: f.terms()}
 	if text := strings.ToLower(f.Text); text != "" {
 		quoted := wire.Quote(text)
-		m.needles = slices.CompactFunc([][]byte{[]byte(text), quoted[1 : len(quoted)-1]}, bytes.Equal)
+		m.needles = slices.CompactFunc([][]byte{[]byte(strings.ReplaceAll(text, `": `, `":`)), []byte(text), quoted[1 : len(quoted)-1]}, bytes.Equal)
 	}
 	return m
 }
@@ -179,6 +204,10 @@ func (m *matcher) mayMatch(line []byte) bool {
 
 func (m *matcher) matches(r *Record) bool {
 	has := terms(&r.Call, r.Outcome)
-	return !slices.ContainsFunc(m.wanted, func(t term) bool { return !slices.Contains(has[:], t) }) &&
-		(!m.HideRoutine || !r.routine()) && (m.ID == "" || m.ID == r.ID) && m.hasText(r.Arguments)
+	for _, set := range m.wanted {
+		if !slices.ContainsFunc(set, func(t term) bool { return slices.Contains(has[:], t) }) {
+			return false
+		}
+	}
+	return (!m.HideRoutine || !r.routine()) && (m.ID == "" || m.ID == r.ID) && m.hasText(r.Arguments)
 }

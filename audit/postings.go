@@ -118,3 +118,38 @@ func (p *rowPages) all(ctx context.Context) iter.Seq2[posting, error] {
 		}
 	}
 }
+
+// union is the postings of several keys, which have none in common.
+type union []*rowPages
+
+func (u union) estimate() (sum float64) {
+	for _, pages := range u {
+		sum += pages.estimate()
+	}
+	return sum
+}
+
+func (u union) all(ctx context.Context) iter.Seq2[posting, error] {
+	first := u[0].all(ctx)
+	if len(u) == 1 {
+		return first
+	}
+	return func(yield func(posting, error) bool) {
+		next, stop := iter.Pull2(u[1:].all(ctx))
+		defer stop()
+		other, failed, more := next()
+		for p, err := range first {
+			for ; more && (failed != nil || u[0].order(other, p) < 0); other, failed, more = next() {
+				if !yield(other, failed) {
+					return
+				}
+			}
+			if !yield(p, err) {
+				return
+			}
+		}
+		for more && yield(other, failed) {
+			other, failed, more = next()
+		}
+	}
+}

@@ -63,15 +63,16 @@ func (s *Store) scan(ctx context.Context, f *Filter, visit func(posting, *Record
 	n := 0
 	for p, err := range pages.all(ctx) {
 		var r *Record
-		if err == nil && f.after != nil && pages.order(p, *f.after) <= 0 {
+		if err == nil && f.after != nil && pages[0].order(p, *f.after) <= 0 {
 			continue
 		} else if err == nil {
 			r, err = reader.record(ctx, p, m)
 		}
-		if errors.Is(err, errMissing) {
+		if errors.Is(err, errMissing) || errors.Is(err, errDamaged) {
 			if horizon, _ := horizonOf(ctx, s.db); p.time < horizon {
 				continue // retention has just taken it
 			}
+			r, err = unreadable(p, err), nil
 		}
 		if err != nil {
 			return s.explain(err)
@@ -79,14 +80,21 @@ func (s *Store) scan(ctx context.Context, f *Filter, visit func(posting, *Record
 			break
 		}
 		if n++; n%4096 == 0 && f.Progress != nil {
-			f.Progress(pages.share(p.time))
+			f.Progress(pages[0].share(p.time))
 		}
 	}
 	return nil
 }
 
+// unreadable stands in for a record, so that its loss shows and does not keep anyone from the rest.
+func unreadable(p posting, why error) *Record {
+	return &Record{ID: p.String(), Call: Call{Time: pastTime(p.time), CallID: p.String()}, Unreadable: true, End: End{
+		Outcome: wire.OutcomeUnknown, Reason: "this record cannot be read, so verify the log: " + why.Error(),
+	}}
+}
+
 // plan returns the postings of the filter's rarest term. Each record is then checked for the others.
-func (s *Store) plan(ctx context.Context, m *matcher, reader *reader) (best *rowPages, _ error) {
+func (s *Store) plan(ctx context.Context, m *matcher, reader *reader) (best union, _ error) {
 	within, err := s.spanOf(ctx, m.Filter)
 	if err != nil {
 		return nil, err
@@ -100,22 +108,26 @@ func (s *Store) plan(ctx context.Context, m *matcher, reader *reader) (best *row
 		if err != nil {
 			return nil, err
 		}
-		return &rowPages{span: within, ended: true, waiting: []posting{*p}}, nil
+		return union{{span: within, ended: true, waiting: []posting{*p}}}, nil
 	} else if candidates == nil {
-		candidates = []term{{}}
+		candidates = [][]term{{{}}}
 	}
-	for _, t := range candidates {
-		pages, err := s.openPages(ctx, t.key(), within)
-		if err == nil && t.field == FieldCall { // the first record of a call is not listed under it
-			var first *posting
-			if first, err = s.locate(ctx, reader, t.value, within); first != nil {
-				pages.waiting = append(pages.waiting, *first)
+	for _, set := range candidates {
+		var all union
+		for _, t := range set {
+			pages, err := s.openPages(ctx, t.key(), within)
+			if err == nil && t.field == FieldCall { // the first record of a call is not listed under it
+				var first *posting
+				if first, err = s.locate(ctx, reader, t.value, within); first != nil {
+					pages.waiting = append(pages.waiting, *first)
+				}
+			}
+			if all = append(all, pages); err != nil {
+				return nil, err
 			}
 		}
-		if err != nil {
-			return nil, err
-		} else if best == nil || pages.estimate() < best.estimate() {
-			best, reader.readAhead = pages, t == term{} || t == activity || t.field == FieldMethod && t.value == wire.CallTool
+		if t := set[0]; best == nil || all.estimate() < best.estimate() {
+			best, reader.readAhead = all, t == term{} || t == activity || t == term{FieldMethod, wire.CallTool}
 		}
 	}
 	return best, nil

@@ -26,7 +26,7 @@ func TestPagesAndCountsAgreeWithAPlainFilter(t *testing.T) {
 		property.CheckTimes(t, 100, func(t *rapid.T) {
 			parameters := url.Values{}
 			for _, choices := range [][]string{
-				{"subject", "", "user1"}, {"email", "", "", "a@EXAMPLE.com"}, {"client", "", "", "client", "client 1.0", "client 2"}, {"outcome", "", "", "denied", "running"},
+				{"subject", "", "user1"}, {"email", "", "", "a@EXAMPLE.com"}, {"client", "", "", "client", "client 1.0", "client 2"}, {"outcome", "", "", "denied", "running", "refused", "running,refused,ok"},
 				{"q", "", "", `nº "1`, `"order"`, "user"}, {"routine", "", "hide"}, {"order", "newest", "oldest"}, {"callId", "", "", "", "", s.ids[44].String()},
 			} {
 				parameters.Set(choices[0], rapid.SampledFrom(choices[1:]).Draw(t, choices[0]))
@@ -38,7 +38,7 @@ func TestPagesAndCountsAgreeWithAPlainFilter(t *testing.T) {
 			outcomes := map[wire.Outcome]int64{}
 			for i, r := range all {
 				call := r.Method == wire.CallTool
-				if is("subject", r.Subject) && is("outcome", string(r.Outcome)) && is("callId", r.ID) && (is("routine") || call || r.Outcome != wire.OutcomeOK) &&
+				if is("subject", r.Subject) && is("outcome", string(r.Outcome), "running,refused,ok", strings.Replace(string(r.Outcome), "denied", "refused", 1)) && is("callId", r.ID) && (is("routine") || call || r.Outcome != wire.OutcomeOK) &&
 					(is("email") && is("client") && is("q") || call && is("client", "client", "client 1.0") && (is("q", `"order"`) || is("q", `nº "`+fmt.Sprint(i)[:1]))) {
 					if want = append(want, r.ID); r.Outcome != wire.OutcomeRunning {
 						outcomes[r.Outcome]++

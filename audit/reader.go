@@ -68,17 +68,17 @@ func (r *reader) record(ctx context.Context, p posting, m *matcher) (*Record, er
 	case errors.Is(err, sql.ErrNoRows):
 		err = errMissing
 	case err == nil && (first.Call == nil || last != first && last.Of != p.Seq):
-		err = errors.New("the index leads to another entry")
+		err = fmt.Errorf("%w: the index leads to another entry", errDamaged)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading audit record %v: %w", p.ID, err)
+		return nil, err
 	} else if record := newRecord(p.ID, first, last); m.matches(record) {
 		return record, nil
 	}
 	return nil, nil
 }
 
-var errMissing = errors.New("it is missing: run gateway audit verify")
+var errMissing = errors.New("it is missing")
 
 func (r *reader) entry(ctx context.Context, id ID) (*entry, error) {
 	line, err := r.line(ctx, id, false)

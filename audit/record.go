@@ -62,7 +62,9 @@ type Record struct {
 	End
 	// Withheld says that the reader may not see payloads, and that the record has some.
 	Withheld bool `json:"payloadsWithheld,omitzero"`
-	Chain    Link `json:"chain"`
+	// Unreadable says that it is lost or damaged, and that this has only its id and its time.
+	Unreadable bool `json:"unreadable,omitzero"`
+	Chain      Link `json:"chain"`
 
 	rule string // the end of Reason
 }

@@ -52,7 +52,7 @@ func (u *Use) add(r *Record) {
 	switch u.Calls, u.Last = u.Calls+1, r.Time; {
 	case refused(r.Outcome):
 		u.Refused++
-	case slices.Contains([]wire.Outcome{wire.OutcomeToolError, wire.OutcomeError, wire.OutcomeTimeout, wire.OutcomeUnknown}, r.Outcome):
+	case slices.Contains(outcomeGroups["failed"], r.Outcome):
 		u.Failed++
 	}
 }

@@ -31,6 +31,16 @@ type Verified struct {
 	// Checkpoints is how many were compared, and Unsigned how many more no secret of the gateway's has signed.
 	Checkpoints int `json:"checkpoints"`
 	Unsigned    int `json:"unsignedCheckpoints"`
+	// Covered has the time of the latest checkpoint of each replica that has any.
+	Covered map[string]time.Time `json:"covered"`
+}
+
+// Verdict says in a line what was found, for the audit record of the check.
+func (v *Verified) Verdict() string {
+	if len(v.Faults) > 0 {
+		return "the log is not as it was written: " + v.Faults[0].Message
+	}
+	return fmt.Sprintf("the log is intact (records: %d, checkpoints: %d)", v.Records, v.Checkpoints)
 }
 
 // maxFaults is how many a check reports.
@@ -59,7 +69,7 @@ func (s *Store) Verify(ctx context.Context, secrets seal.Secrets, checkpoints []
 	}
 	defer tx.Rollback() //nolint:errcheck // it has changed nothing
 	v := &verification{store: s, db: tx, keys: newKeyring(secrets), checkpoints: map[JournalID][]Checkpoint{}, progress: progress}
-	v.Keys = map[string]time.Time{}
+	v.Keys, v.Covered = map[string]time.Time{}, map[string]time.Time{}
 	if progress == nil {
 		v.progress = func(float64) {}
 	}
@@ -159,6 +169,11 @@ func (v *verification) checkJournal(ctx context.Context, id JournalID) error {
 		v.progress(chainsShare * min(float64(v.Entries)/float64(max(v.expected, 1)), 1))
 		return true, nil
 	})
+	for _, checkpoint := range v.checkpoints[id] {
+		if at := time.Unix(checkpoint.time, 0).UTC(); c.replica != "" && at.After(v.Covered[c.replica]) {
+			v.Covered[c.replica] = at
+		}
+	}
 	if c.signer != nil && c.time.After(v.Keys[c.signer.keyID]) {
 		v.Keys[c.signer.keyID] = c.time
 	}
@@ -188,7 +203,7 @@ func (v *verification) checkEnds(ctx context.Context, c *chain) error {
 	case stopped && !c.stopped && c.signer != nil:
 		return c.broken("it is missing, and so is all up to the journal's last")
 	case last != c.head.seq || mac != string(c.head.mac[:]) || c.stopped && !stopped:
-		return c.broken("the table audit_journals does not have the journal end before it")
+		return &Fault{ID{c.cut.journal, c.head.seq}.String(), c.time, fmt.Sprintf("the journal %v ends with entry number %d, and its row in the table audit_journals is missing or says otherwise", c.cut.journal, c.head.seq)}
 	case named && !v.has(earlier) && !v.comes(ctx, earlier, c.time):
 		return &Fault{ID{earlier, 1}.String(), c.time, fmt.Sprintf("the journal %v is missing, which the journal %v names as the one before it", earlier, c.cut.journal)}
 	}

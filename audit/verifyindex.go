@@ -90,7 +90,7 @@ func (v *verification) findInIndex(ctx context.Context) error {
 		return cmp.Or(compareBools(!v.has(a.Journal), !v.has(b.Journal)), cmp.Compare(a.Journal, b.Journal), cmp.Compare(a.Seq, b.Seq))
 	})
 	again := &verification{store: v.store, db: v.db, keys: v.keys, journals: v.journals, ledger: l, progress: func(float64) { v.progress(1) }}
-	again.Keys = map[string]time.Time{}
+	again.Keys, again.Covered = map[string]time.Time{}, map[string]time.Time{}
 	if v.has(l.suspect.Journal) {
 		if err := again.checkJournal(ctx, l.suspect.Journal); err != nil {
 			return err

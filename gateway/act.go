@@ -20,6 +20,8 @@ type Action struct {
 	Server, Name string
 	Details      wire.Value
 	Routine      bool
+	// Finding, unless it is nil, says what an action that went well has found, and whether its record should have that as an error.
+	Finding func() (_ string, bad bool)
 }
 
 // Act runs do between the two audit entries of an action, if the caller has the permissions
@@ -42,6 +44,11 @@ func (g *Gateway) Act(ctx context.Context, req *wire.Request, a Action, do func(
 	}
 	if _, own := errors.AsType[*wire.Error](err); err != nil && !own && a.Needs != nil && !errors.Is(err, context.Canceled) {
 		err = wire.Errorf(wire.CodeUnavailable, "%v", err) // of the database, about which such a caller may know
+	}
+	if bad := false; err == nil && a.Finding != nil {
+		if x.note, bad = a.Finding(); bad {
+			_, _ = x.record(wire.Result{}, wire.Errorf(wire.CodeInternal, "%s", x.note)) // finish reports a failure
+		}
 	}
 	_, err = x.finish(wire.Result{}, err)
 	return err

@@ -107,3 +107,8 @@ const inNamespace = "*"
 
 // Accepted reports whether a tool with this digest is accepted of a server.
 func (s *State) Accepted(server, digest string) bool { return s.accepted[[2]string{server, digest}] }
+
+// Stops reports whether the block is on a caller or on their credential.
+func (b *Block) Stops(c *wire.Caller) bool {
+	return (&contents{Blocks: []*Block{b}}).state().CallerBlock(c) != nil
+}

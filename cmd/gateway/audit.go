@@ -31,7 +31,7 @@ var filterFlags = [][3]string{
 	{"server", "server", "of the server with this key"},
 	{"name", "name", "of this tool, prompt or resource, by its server's own name for it"},
 	{"method", "method", "of this method, such as tools/call"},
-	{"outcome", "outcome", "with this outcome, such as denied"},
+	{"outcome", "outcome", "with one of these outcomes, such as denied,limited; refused and failed each stand for several"},
 	{"search", "q", "with this text in their arguments, in any case"},
 	{"session", "session", "of this session, by the digest that records have"},
 	{"client", "client", "of this program, with or without its version"},
@@ -125,9 +125,12 @@ func (r *auditReader) print(cmd *cobra.Command, format string, all records, live
 	}
 	// Records on a terminal show progress by themselves.
 	visible := live || format != asTable && isTerminal(cmd.OutOrStdout())
+	var gaps error
 	for record, failed := range all {
 		if err = failed; err == nil && record != nil {
-			err, n = out.Write(record), n+1
+			if err, n = out.Write(record), n+1; record.Unreadable {
+				gaps = errors.New("some records cannot be read, and have only their ids and times: run gateway audit verify")
+			}
 		} else if err == nil && live {
 			err = out.Flush()
 		}
@@ -141,7 +144,7 @@ func (r *auditReader) print(cmd *cobra.Command, format string, all records, live
 	if r.progress.clear(); n == 0 && err != nil {
 		return 0, err
 	}
-	return n, cmp.Or(err, out.Flush())
+	return n, cmp.Or(err, out.Flush(), gaps)
 }
 
 // explainNone says what is most often behind an empty answer.
@@ -152,7 +155,7 @@ func explainNone(cmd *cobra.Command, query url.Values) {
 		note += "; --server takes a key under mcpServers, and --name a name without its namespace"
 	case strings.Contains(query.Get("subject"), "@"):
 		note += "; for an email address, try --email"
-	case query.Has("routine"):
+	case query.Has("routine") && !query.Has("q"):
 		note += "; --all shows handshakes and lists too"
 	}
 	fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
@@ -164,7 +167,7 @@ func queryCommand(r *auditReader) *cobra.Command {
 		Short: "List records, newest first",
 		Example: `  gateway audit query --email ann@example.com --since 2027-01-26 --until 2027-01-27
   gateway audit query --server shop --name refund --search 4711
-  gateway audit query --outcome denied --since 2h`,
+  gateway audit query --outcome refused --since 2h`,
 		Args: cobra.NoArgs,
 	}
 	query, f := addFilter(cmd), addFormat(cmd, asTable, "jsonl", "csv")

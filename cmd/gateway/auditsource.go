@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"maps"
 	"net/http"
@@ -45,6 +46,9 @@ func (r *auditReader) with(cmd *cobra.Command, query url.Values, use func(auditS
 	if _, err := parseFilter(query); err != nil {
 		return err
 	}
+	if strings.Contains(query.Get("name"), "__") && !query.Has("server") {
+		fmt.Fprintln(cmd.ErrOrStderr(), "note: a call that has reached a server is recorded under the server's own name for the tool: give that to --name, without its namespace")
+	}
 	r.progress = newProgress(cmd.ErrOrStderr())
 	defer r.progress.clear()
 	if local := r.source.path != "" || r.source.DataDir != ""; r.url != "" && local {
@@ -66,12 +70,20 @@ func (r *auditReader) with(cmd *cobra.Command, query url.Values, use func(auditS
 	var behind error
 	if d.secrets, behind = readSecrets(d.Config); behind == nil {
 		behind = log.store.CatchUp(ctx, d.Config.DataDir, d.secrets)
-		if err := log.recordRead(ctx, cmd.Name(), query); err != nil {
-			fmt.Fprintln(cmd.ErrOrStderr(), "warning: this read is not in the audit log:", visibleLines(err.Error()))
+		if err := log.beginRead(ctx, cmd.Name(), query); err != nil {
+			unrecorded(cmd.ErrOrStderr(), err)
 		}
 	}
 	d.Store = registry.NewStore(d.db, d.secrets)
-	return errors.Join(use(log), behind)
+	err = use(log)
+	if failed := log.endRead(ctx, err); failed != nil {
+		unrecorded(cmd.ErrOrStderr(), failed)
+	}
+	return errors.Join(err, behind)
+}
+
+func unrecorded(warnings io.Writer, why error) {
+	fmt.Fprintln(warnings, "warning: this read is not in the audit log:", visibleLines(why.Error()))
 }
 
 func parseFilter(query url.Values) (audit.Filter, error) {
@@ -82,10 +94,12 @@ type localLog struct {
 	*desk
 	store    *audit.Store
 	progress func(float64)
-	own      string // the record of this read
+	own      audit.ID // the record of this read
+	verdict  string
 }
 
-func (l *localLog) recordRead(ctx context.Context, command string, query url.Values) error {
+// beginRead records the read. Only that of verify stays open for its outcome: the others can be ended by a closed pipe.
+func (l *localLog) beginRead(ctx context.Context, command string, query url.Values) error {
 	if signed, empty := l.store.SignedWith(ctx, l.secrets); !signed && !empty {
 		return errors.New("the log is not signed with this config's secret") // so that its record could never be verified
 	}
@@ -93,13 +107,28 @@ func (l *localLog) recordRead(ctx context.Context, command string, query url.Val
 	if err != nil {
 		return err
 	}
-	call := byOperator(audit.Call{Method: "audit/" + command, Routine: command != "export" && command != "verify"})
-	if len(query) > 0 {
+	call := byOperator(audit.Call{Method: "audit/" + command, Routine: command != "export" && command != "verify" && !query.Has("q")})
+	if command == "verify" {
+		l.log = log
+		l.own, err = log.Begin(call)
+		log.Flush(ctx) // its journal names the one before it, which may have been removed
+		return err
+	} else if len(query) > 0 {
 		call.Arguments, _ = json.Marshal(admin.Parameters(query), audit.JSONOptions, json.Deterministic(true)) // which takes any text
 	}
-	id, err := log.Record(call, audit.End{Outcome: wire.OutcomeOK})
-	l.own = id.String()
+	l.own, err = log.Record(call, audit.End{Outcome: wire.OutcomeOK})
 	return errors.Join(err, log.Close(ctx))
+}
+
+func (l *localLog) endRead(ctx context.Context, failure error) error {
+	if l.log == nil {
+		return nil
+	}
+	end := audit.End{Outcome: wire.OutcomeOK, Reason: l.verdict}
+	if failure != nil {
+		end = audit.End{Outcome: wire.OutcomeError, Reason: cmp.Or(l.verdict, failure.Error())}
+	}
+	return errors.Join(l.log.Finish(l.own, end), l.log.Close(ctx))
 }
 
 func (l *localLog) filter(query url.Values) audit.Filter {
@@ -110,8 +139,9 @@ func (l *localLog) filter(query url.Values) audit.Filter {
 
 func (l *localLog) query(ctx context.Context, query url.Values, limit int) records {
 	return func(yield func(*audit.Record, error) bool) {
+		own := l.own.String()
 		for r, err := range l.store.Records(ctx, l.filter(query)) {
-			if err == nil && r.ID == l.own {
+			if err == nil && r.ID == own {
 				continue
 			} else if limit--; !yield(r, err) || limit == 0 {
 				return
@@ -144,7 +174,11 @@ func (l *localLog) verify(ctx context.Context, checkpoints []audit.Checkpoint) (
 	if l.secrets.Current == "" {
 		return audit.Verified{}, errors.New("the log cannot be verified without the secret")
 	}
-	return l.store.Verify(ctx, l.secrets, checkpoints, l.progress)
+	v, err := l.store.Verify(ctx, l.secrets, checkpoints, l.progress)
+	if err == nil {
+		l.verdict = v.Verdict()
+	}
+	return v, err
 }
 
 type remoteLog struct {

@@ -72,7 +72,10 @@ func readCheckpoints(stdin io.Reader, path string) ([]audit.Checkpoint, error) {
 func printVerified(out io.Writer, v audit.Verified) {
 	fmt.Fprintf(out, "the chain is intact (records: %d, entries: %d, journals: %d)\n", v.Records, v.Entries, v.Journals)
 	if v.Checkpoints > 0 {
-		fmt.Fprintf(out, "it agrees with each checkpoint (%d)\n", v.Checkpoints)
+		fmt.Fprintf(out, "it agrees with each checkpoint (%d); those of a replica that is not named here were not given\n", v.Checkpoints)
+		for _, replica := range slices.Sorted(maps.Keys(v.Covered)) {
+			fmt.Fprintf(out, "  %s, up to %s\n", wire.Visible(replica), timestamp(v.Covered[replica]))
+		}
 	} else {
 		fmt.Fprintln(out, "only --checkpoints can show that the newest records were removed")
 	}

@@ -111,6 +111,8 @@ func (r *replay) run(ctx context.Context, d *desk, filter audit.Filter) (err err
 		for record, err := range store.Records(ctx, filter) {
 			if err != nil {
 				return err
+			} else if record.Unreadable {
+				return fmt.Errorf("%s: %s", record.ID, record.Reason)
 			}
 			r.take(record)
 		}

@@ -72,9 +72,7 @@ func survey(ctx context.Context, c *config.Config) (o overview, _ error) {
 		o.Replicas, err = board.Shared()
 	}
 	if err == nil {
-		o.LeftBehind = slices.DeleteFunc(unclosed, func(j audit.Unclosed) bool {
-			return slices.ContainsFunc(o.Replicas, func(r status.Replica) bool { return r.Journal == j.Journal || r.Journal == "" && r.Name == j.Replica })
-		})
+		o.LeftBehind = status.LeftBehind(unclosed, o.Replicas)
 	}
 	if len(o.Replicas) == 0 && err == nil {
 		err = errors.New("no gateway is running with this config")
@@ -120,7 +118,7 @@ func (o *overview) print(out io.Writer) {
 		notes = append(notes, "the replicas have different configs")
 	}
 	for _, j := range o.LeftBehind {
-		notes = append(notes, fmt.Sprintf("replica %s left the journal %s open, and is not among those above: if it has died, start it again or give its data folder to gateway audit ship", j.Replica, j.Journal))
+		notes = append(notes, status.Advice(j))
 	}
 	if notes != nil {
 		fmt.Fprintf(out, "\nwarning: %s\n", strings.Join(notes, "\nwarning: "))

@@ -107,9 +107,11 @@ func New(options Options) chi.Router {
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
 		write(w, http.StatusNotFound, Failure{"the API has no such path: see " + Path + "/openapi.yaml"})
 	})
-	router.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {
+	notAllowed := func(w http.ResponseWriter, r *http.Request) {
 		write(w, http.StatusMethodNotAllowed, Failure{"this path does not take " + r.Method + ": see " + Path + "/openapi.yaml"})
-	})
+	}
+	router.MethodNotAllowed(notAllowed)
+	router.Get("/audit/verify", notAllowed) // which is not a record's id
 	return router
 }
 

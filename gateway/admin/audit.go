@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"strconv"
 	"time"
 
@@ -31,7 +32,7 @@ type reading struct {
 
 // reading reads the filter. A search would tell what payloads hold, and so needs their permission.
 func (c *call) reading(others ...string) (r reading, err error) {
-	r.action = gateway.Action{Needs: readRecords, Routine: true}
+	r.action = gateway.Action{Needs: readRecords, Routine: c.query.Get("q") == ""}
 	if r.payloads = c.may(config.ReadPayloads) || c.query.Get("q") != ""; r.payloads {
 		r.action.Needs = []config.Permission{config.ReadRecords, config.ReadPayloads}
 	}
@@ -226,14 +227,19 @@ func (a *api) verify(c *call) error {
 		return err
 	}
 	c.flush()
-	return answerSlowly(a, c, gateway.Action{Needs: readRecords}, func(ctx context.Context, progress func(float64)) (none audit.Verified, _ error) {
+	var found audit.Verified
+	action := gateway.Action{Needs: readRecords, Finding: func() (string, bool) { return found.Verdict(), len(found.Faults) > 0 }}
+	return answerSlowly(a, c, action, func(ctx context.Context, progress func(float64)) (none audit.Verified, _ error) {
 		text, err := c.readBody(64 << 20)
 		checkpoints, _ := audit.ReadCheckpoints(bytes.NewReader(text)) // which cannot fail on that
 		if err != nil {
 			return none, err
 		} else if len(checkpoints) == 0 && len(bytes.TrimSpace(text)) > 0 && string(text) != "{}" {
-			return none, invalid("the body has no checkpoint: send the gateway's log, or nothing")
+			return none, invalid(`there is no checkpoint in that: they are the lines "audit checkpoint" on the stderr of gateway serve`)
 		}
-		return a.Gateway.Log().Verify(ctx, checkpoints, progress)
+		if found, err = a.Gateway.Log().Verify(ctx, checkpoints, progress); len(found.Faults) > 0 {
+			slog.Error("the audit log is not as it was written", "fault", found.Faults[0].Message)
+		}
+		return found, err
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
@@ -69,6 +70,8 @@ func (a *api) block(c *call) error {
 	b, err := a.desk().NewBlock(c.r.Context(), order, c.name())
 	if err != nil {
 		return err
+	} else if b.Kind == registry.UserBlock && b.Stops(c.req.Caller) {
+		return wire.Errorf(wire.CodeConflict, "that is you, and you could not lift the block: block your token, or use gateway block")
 	}
 	return change(c, gateway.Action{Server: b.Server, Name: b.Name, Details: details(b.Block)}, func(ctx context.Context) (MadeBlock, error) {
 		return b, a.desk().Block(ctx, &b.Block)

@@ -91,7 +91,7 @@ func (a *api) catalog(c *call) error {
 	insider, role := c.may(config.Administer) || c.may(config.ReadRecords), c.query.Get("role")
 	action := gateway.Action{Routine: true}
 	if role != "" && !insider {
-		action.Needs = administer
+		action.Needs = readRecords
 	}
 	return answer(c, action, func(context.Context) (all Catalog, _ error) {
 		req, settings := *c.req, a.Gateway.Config()

@@ -107,7 +107,7 @@ paths:
       - {name: server, in: query, schema: {type: string}, description: Its key under mcpServers}
       - {name: name, in: query, schema: {type: string}, description: "The server's own name for a tool, prompt or resource"}
       - {name: method, in: query, schema: {type: string}}
-      - {name: outcome, in: query, schema: {$ref: "#/components/schemas/Outcome"}}
+      - {name: outcome, in: query, schema: {type: string}, description: "One or several with commas. refused stands for denied, unauthenticated and limited, and failed for tool_error, error, timeout and unknown"}
       - {name: session, in: query, schema: {type: string}, description: The digest that records have}
       - {name: client, in: query, schema: {type: string}, description: With or without its version}
       - {name: address, in: query, schema: {type: string}}
@@ -258,6 +258,7 @@ paths:
                   keys: {type: object, additionalProperties: {type: string, format: date-time}, description: The last entry that each key has signed}
                   checkpoints: {type: integer}
                   unsignedCheckpoints: {type: integer}
+                  covered: {type: object, additionalProperties: {type: string, format: date-time}, description: "For each replica that has any, its latest checkpoint"}
         default: {$ref: "#/components/responses/Failure"}
 
   /sessions:
@@ -541,6 +542,7 @@ components:
         resultCut: {type: boolean}
         count: {type: integer, description: How many refusals a summary stands for}
         payloadsWithheld: {type: boolean, description: The caller lacks readPayloads}
+        unreadable: {type: boolean, description: "It is lost or damaged, and this has only its id and its time"}
         chain:
           type: object
           properties: {v: {type: integer}, seq: {type: integer}, key: {type: string}, mac: {type: string}}

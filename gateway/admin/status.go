@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/gateway/status"
@@ -38,14 +39,20 @@ type Server struct {
 }
 
 func (a *api) status(c *call) error {
-	return answer(c, gateway.Action{Needs: administer, Routine: true}, func(context.Context) (all Status, _ error) {
+	return answer(c, gateway.Action{Needs: administer, Routine: true}, func(ctx context.Context) (all Status, _ error) {
 		settings, report := a.Gateway.Config(), a.Gateway.Report()
 		board := status.NewBoard(a.Cluster, settings.DataDir)
 		all.Replica, all.Warnings = a.Cluster.Name(), slices.Concat(report.Unmatched, settings.Overlaps())
 		if a.Cluster.Shared() {
+			ctx, cancel := context.WithTimeout(ctx, cluster.Briefly)
+			defer cancel()
+			unclosed, _ := a.store().Unclosed(ctx) // an outage shows in the reports
 			var err error
 			if all.Replicas, err = board.Shared(); err != nil {
-				all.Warnings = append(all.Warnings, "Redis cannot be reached, so other replicas are not shown")
+				all.Warnings, unclosed = append(all.Warnings, "Redis cannot be reached, so other replicas are not shown"), nil
+			}
+			for _, j := range status.LeftBehind(unclosed, all.Replicas) {
+				all.Warnings = append(all.Warnings, status.Advice(j))
 			}
 		}
 		if all.Replicas == nil {

@@ -4,14 +4,17 @@ package status
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -122,4 +125,16 @@ func (b *Board) Local(running func(Replica) bool) (all []Replica) {
 		}
 	}
 	return all
+}
+
+// LeftBehind returns those of the journals that none of the replicas writes.
+func LeftBehind(unclosed []audit.Unclosed, replicas []Replica) []audit.Unclosed {
+	return slices.DeleteFunc(unclosed, func(j audit.Unclosed) bool {
+		return slices.ContainsFunc(replicas, func(r Replica) bool { return r.Journal == j.Journal || r.Journal == "" && r.Name == j.Replica })
+	})
+}
+
+// Advice says what to do about a journal that is left behind.
+func Advice(j audit.Unclosed) string {
+	return fmt.Sprintf("replica %s left the journal %s open, and is not running: if it has died, start it again or give its data folder to gateway audit ship", j.Replica, j.Journal)
 }

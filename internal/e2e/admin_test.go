@@ -175,7 +175,7 @@ func TestTheQueryAPI(t *testing.T) {
 	} {
 		d.admin(reader, "GET /audit"+query, "").is(400, says)
 	}
-	d.admin(reader, "GET /audit/nothing", "").is(404)
+	d.admin(reader, "GET /audit/no-thing", "").is(404)
 	equal(t, "the status of its description", d.probe("/admin/api/openapi.yaml"), 200)
 
 	// A message with no id is not taken for what it names.
@@ -209,6 +209,7 @@ func TestAdministeringOnAnyReplica(t *testing.T) {
 	f.admin(operator, "GET /blocks", "").is(200, "seen in a log", `"createdBy":"op"`)
 	f.admin(operator, "POST /blocks/remove", `{"kind":"token","name":"`+key.ID+`"}`).is(200)
 	f.admin(operator, "POST /blocks", `{"kind":"server","what":"b","reason":"x"}`).is(400, "there is no server")
+	f.admin(operator, "POST /blocks", `{"kind":"user","what":"op","reason":"x"}`).is(409, "that is you")
 	f.admin(operator, "POST /keys/"+key.ID+"/revoke", "").is(200, `"state":"revoked"`)
 	lacks(t, f.admin(operator, "GET /keys", "").is(200, key.ID).body, "hash", key.Key)
 

@@ -73,7 +73,7 @@ func TestTheAuditCommands(t *testing.T) {
 		eventually(t, "a new record "+name, func() bool { return strings.Contains(tail.String(), name) })
 		equal(t, "how often the first is shown", strings.Count(tail.String(), id+" "), 1)
 		for says, args := range map[string][]string{
-			"there is no audit record": {"show", "x-1"}, "it is empty": {"query", "--subject", ""}, "tool_error": {"query", "--outcome", "refused"},
+			"there is no audit record": {"show", "x-1"}, "it is empty": {"query", "--subject", ""}, "tool_error": {"query", "--outcome", "rejected"},
 			"how long ago": {"export", "--since", "yesterday"}, "no such file": {"verify", "--checkpoints", "none.log"},
 		} {
 			_, stderr, code := by.run(append([]string{"audit"}, args...)...)

@@ -89,7 +89,7 @@ func TestConsoleFindsADeniedCall(t *testing.T) {
 	equal(t, "the rows after reconnecting", strings.Count(b.sees("later-agent"), "shop/payroll"), 3)
 	b.press("Verify the log")
 	b.press("Start")
-	b.sees("The log is intact")
+	b.sees("The log is intact", "Only checkpoints can show")
 }
 
 func TestConsoleApprovesAHeldCallAndTriesATool(t *testing.T) {

@@ -66,8 +66,19 @@ func TestVerifyFindsWhatSQLHasDone(t *testing.T) {
 			store(lines...)
 			fails(what, "the chain is broken at entry "+id+":")
 		}
+		equal(t, "the record of that check", d.lastRecord("--method", "audit/verify").Outcome, "error")
+		// What is left can still be read.
+		store(l[0], l[1])
+		stdout, stderr, code := d.run("audit", "export", "--method", "tools/call")
+		contains(t, stdout+stderr, `"subject":"ann"`, `"unreadable":true`, "some records cannot be read")
+		equal(t, "the exit code of an export with a gap", code, 1)
+		d.launch().started()
+		d.admin(d.token("root"), "POST /audit/verify", "").is(200, "the chain is broken")
+		contains(t, d.page(d.token("root"), "method=audit/verify&subject=root&outcome=failed").Records[0].Reason, "the log is not as it was written")
+		d.stop()
 		store(l...)
 		d.mustRun("audit", "verify")
+		contains(t, d.lastRecord("--method", "audit/verify").Reason, "the log is intact")
 
 		run("DELETE FROM audit_counts")
 		fails("other counts", "audit_counts is wrong")

@@ -72,3 +72,16 @@ func TestACopyIsValidBoundedAndHasNoSecret(t *testing.T) {
 		}
 	})
 }
+
+func TestRulesMaskKeysInTextToo(t *testing.T) {
+	rules := NewRules([]string{"ssn", "date_of_birth", "*iban"}, nil)
+	for text, want := range map[string]string{
+		`{"ssn": "1", "payeeIBAN": ["DE02", "DE03"], "n": 2}`: `{"ssn": [redacted], "payeeIBAN": [redacted], "n": 2}`,
+		`{\"dateOfBirth\":\"1970\"}`:                          `{\"dateOfBirth\":[redacted]}`,
+		`?SSN=987-65-4321&assn=1, ssn is required`:            `?SSN=[redacted]&assn=1, ssn is required`,
+	} {
+		if got := rules.Clip(text, 200); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

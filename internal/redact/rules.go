@@ -9,6 +9,7 @@ import (
 // Rules masks more than what is built in. A nil Rules adds nothing.
 type Rules struct {
 	keys     *regexp.Regexp // nil if there are none
+	inText   *regexp.Regexp // an assignment to one of them
 	patterns []*regexp.Regexp
 }
 
@@ -23,10 +24,14 @@ func NewRules(keys, patterns []string) *Rules {
 	r := new(Rules)
 	var names []string
 	for _, key := range keys {
-		names = append(names, strings.ReplaceAll(regexp.QuoteMeta(plainKey.Replace(key)), `\*`, ".*"))
+		var parts []string
+		for _, c := range plainKey.Replace(key) {
+			parts = append(parts, strings.Replace(regexp.QuoteMeta(string(c)), `\*`, `[^\s"'\\:=]*`, 1))
+		}
+		names = append(names, strings.Join(parts, `[-_ ]?`))
 	}
-	if names != nil {
-		r.keys = regexp.MustCompile(`(?is)^(?:` + strings.ToValidUTF8(strings.Join(names, "|"), "") + `)$`)
+	if name := `(?:` + strings.Join(names, "|") + `)`; names != nil {
+		r.keys, r.inText = regexp.MustCompile(`(?i)^`+name+`$`), regexp.MustCompile(`(?i)((?:^|[^\pL\pN])`+name+assigns+`)`+assigned)
 	}
 	for _, pattern := range patterns {
 		r.patterns = append(r.patterns, regexp.MustCompile(pattern))
@@ -47,8 +52,11 @@ func (r *Rules) secretName(name string) bool {
 	return SecretName(name) || r != nil && r.keys != nil && r.keys.MatchString(plainKey.Replace(name))
 }
 
-// mask masks what the patterns match.
+// mask masks the values of the keys, as in JSON inside a text, and what the patterns match.
 func (r *Rules) mask(text string) string {
+	if r != nil && r.inText != nil && strings.ContainsAny(text, ":=") {
+		text = r.inText.ReplaceAllString(text, "${1}"+Mask)
+	}
 	for i := 0; r != nil && i < len(r.patterns); i++ {
 		if r.patterns[i].MatchString(text) {
 			text = r.patterns[i].ReplaceAllLiteralString(text, Mask)

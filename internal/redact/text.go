@@ -48,6 +48,12 @@ func newShape(pattern string, hints ...string) shape {
 // pemGap is what parts the lines of a key, also when it is quoted.
 const pemGap = `(?:\s|\\[rn])*`
 
+// assigns is what follows a name in an assignment, also in JSON that is quoted, and assigned is its value.
+const (
+	assigns  = `\\?["']?[ \t]*[:=][ \t]*`
+	assigned = `(?:\\?"[^"\n]{0,100}"|'[^'\n]{0,100}'|\[[^]]{0,200}]|\\?["']?[^\s&"',;]+)`
+)
+
 // Each takes no more than the secret, or a caller could hide from the log what follows one.
 var shapes = []shape{
 	newShape(`()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:`+pemGap+`(?:[A-Za-z-]+: [\w,-]+|[A-Za-z0-9+/=]{16,}))*(?:(?:`+pemGap+`[A-Za-z0-9+/=]+){0,2}`+pemGap+`-----END [A-Z ]*-----)?`, "-----begin"),
@@ -57,7 +63,7 @@ var shapes = []shape{
 	newShape(`(?i)(\bbearer +)(?:[\w.~+/=-]*[\d_.=-][\w.~+/=-]{6,}|[\w.~+/=-]{16,})`, "bearer "),
 	newShape(`(?i)(authorization\\?["']?[ \t]*[:=][ \t]*\\?["']?)(?:(?:bearer|basic|token|apikey|bot|negotiate|ntlm|dpop) +)?[^\s"'\\]+`, "authorization"),
 	newShape(`(?i)(cookie\\?["']?[ \t]*[:=][ \t]*\\?["']?)[^\s"'\\;]+(?:; ?[^\s"'\\;=]+=[^\s"'\\;]*)*`, "cookie"),
-	newShape(`(?i)((?:(?:password|passwd|passphrase|secret|(?:api|access|private)[_-]?key)[\w-]{0,30}|pwd|token)\\?["']?[ \t]*[:=][ \t]*)(?:\\?"[^"\n]{0,100}"|'[^'\n]{0,100}'|\\?["']?[^\s&"',;]+)`,
+	newShape(`(?i)((?:(?:password|passwd|passphrase|secret|(?:api|access|private)[_-]?key)[\w-]{0,30}|pwd|token)`+assigns+`)`+assigned,
 		"pass", "pwd", "secret", "token", "key"),
 	newShape(`(?i)(\s--(?:[a-z]+-)*(?:password|secret|token|api-?key) +)[^\s-]\S*`, "pass", "secret", "token", "key"),
 	newShape(`()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`, "eyj"),

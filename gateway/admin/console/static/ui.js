@@ -145,6 +145,8 @@ export function dialog(title, draw, kind = "") {
   element.addEventListener("close", () => {
     open.abort();
     element.remove();
+    // What opened it may be gone, as a button is once its row is drawn anew.
+    if (document.activeElement === document.body) document.querySelector("main h1")?.focus({ preventScroll: true });
   });
   document.body.append(element);
   element.showModal();

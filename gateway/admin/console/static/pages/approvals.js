@@ -51,7 +51,7 @@ function approvalCard(approval, { me, may }, done) {
 export default function approvals(context) {
   const { me, signal } = context;
   const draw = (found) => (found.approvals.length === 0
-    ? h("div.card", empty("No calls are waiting", "When a rule holds a call for an approver, it appears here."))
+    ? h("div.card", empty("No calls are waiting for you", "Your own held calls appear here, and those that your roles may decide."))
     : found.approvals
       .toSorted((a, b) => (b.state === "pending") - (a.state === "pending"))
       .map((approval) => approvalCard(approval, context, view.refresh)));

@@ -5,7 +5,8 @@ import { capital, count, duration, minute, person, sum } from "../format.js";
 import { icon } from "../icons.js";
 import { groups, outcomeBadge, outcomeName } from "../outcomes.js";
 import {
-  button, card, disclosure, empty, failure, field, form, heading, href, input, link, region, row, select, table, time,
+  button, card, disclosure, empty, failure, field, form, heading, href, input, link, notice, region, row, select,
+  table, time,
 } from "../ui.js";
 import { fields, recordPage, recordPath, showRecord, target } from "./record.js";
 import verify from "./verify.js";
@@ -56,7 +57,7 @@ function filterForm(query, may) {
     h("div.filters",
       isTime(query.since) ? choice("Time", "range", [...ranges, ["custom", "Custom"]], "custom")
         : choice("Time", "range", ranges, query.since),
-      choice("Outcome", "outcome", [["", "Any outcome"], ...outcomes], query.outcome),
+      choice("Outcome", "outcome", [["", "Any outcome"], ["refused", "Any refusal"], ["failed", "Any failure"], ...outcomes], query.outcome),
       first.map(text),
       may("readPayloads") && text("q"),
       h("button.button.primary", { id: "audit-search" }, "Search")),
@@ -105,7 +106,7 @@ function columnsFor(query) {
   return [
     ["Time", (one) => h("a.whole", { href: href(recordPath(one.id)), onclick: open(one) }, time(one.time)), "when"],
     ["Outcome", (one) => outcomeBadge(one.outcome), "state"],
-    ["Caller", (one) => [clipped(person(one) || one.address || "The gateway"), clipped(one.client, "minor")]],
+    ["Caller", (one) => [clipped(person(one) || one.address || (one.unreadable ? "Unknown" : "The gateway")), clipped(one.client, "minor")]],
     ["Request", (one) => [clipped(target(one) || one.method), target(one) && clipped(one.method, "minor")]],
     ["Arguments or reason", (one) => gist(one) && h("div.clamped.minor", gist(one).slice(0, 400)), "third"],
     ["Duration", (one) => duration(one.durationMs), "number.state"],
@@ -201,6 +202,8 @@ export default function audit(context) {
       live, download("jsonl", "Export JSON Lines"), download("csv", "Export CSV"), button("Verify the log", verify)),
     filterForm(query, may),
     chips(query),
+    query.name?.includes("__") && !query.server &&
+      notice("calm", "Calls are recorded under their server's own name for the tool: leave out the namespace."),
     !query.live && region(signal, () => get("audit/counts", filter, signal), (counts) => histogram(counts, query)),
     query.live ? liveList(query, signal) : pagedList(query, signal),
   ];

@@ -25,7 +25,7 @@ async function concerns({ may, signal }) {
     waiting > 0 && [["warn", "Approvals", `${count(waiting, "call")} waiting for a decision`, "approvals"]],
     changes?.withheld.map(({ server, tools }) =>
       ["warn", "Changed tools", `${server}: ${count(tools.length, "tool")} withheld until accepted`, "changes"]),
-    status?.warnings.length > 0 && [["", "Config", count(status.warnings.length, "warning"), "servers"]],
+    status?.warnings.length > 0 && [["", "Warnings", count(status.warnings.length, "warning"), "servers"]],
   ].filter(Boolean).flat();
 }
 
@@ -40,14 +40,15 @@ function traffic(counts) {
   const all = sum(Object.values(total.outcomes));
   const share = (group) => `${percent(all && group.value(total) / all)} of requests`;
   const figure = (name, value, note) => h("div.card.figure", h("span", name), h("strong", value), h("span.minor", note));
+  const records = (group) => link("audit", { outcome: group.name.toLowerCase(), since: total.time }, share(group));
   const pick = (since, until) => (location.hash = href("audit", { since: since.toISOString(), until: until.toISOString() }));
   const plot = (title, options) => card(title, chart({ label: title, counts, pick, ...options }));
   return [
     counts.searchedTo && notice("warn", "There was no time to count the records before ", time(counts.searchedTo), "."),
     h("div.figures",
       figure("Requests", number(all), `${number(total.calls)} ran on a server`),
-      figure("Failed", number(failed.value(total)), share(failed)),
-      figure("Refused", number(refused.value(total)), share(refused)),
+      figure("Failed", number(failed.value(total)), records(failed)),
+      figure("Refused", number(refused.value(total)), records(refused)),
       figure("Median latency", duration(total.p50Ms),
         [h("span", "p95 ", duration(total.p95Ms), ","), " ", h("span", "p99 ", duration(total.p99Ms))])),
     plot("Traffic", { series: groups }),
