@@ -45,8 +45,9 @@ func (g *Gateway) Act(ctx context.Context, req *wire.Request, a Action, do func(
 	if _, own := errors.AsType[*wire.Error](err); err != nil && !own && a.Needs != nil && !errors.Is(err, context.Canceled) {
 		err = wire.Errorf(wire.CodeUnavailable, "%v", err) // of the database, about which such a caller may know
 	}
-	if bad := false; err == nil && a.Finding != nil {
-		if x.note, bad = a.Finding(); bad {
+	if err == nil && a.Finding != nil {
+		finding, bad := a.Finding()
+		if x.note = finding; bad {
 			_, _ = x.record(wire.Result{}, wire.Errorf(wire.CodeInternal, "%s", x.note)) // finish reports a failure
 		}
 	}
