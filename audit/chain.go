@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 )
 
@@ -43,7 +44,7 @@ type chain struct {
 	stopped bool
 }
 
-func openChain(ctx context.Context, db querier, keys keyring, journal JournalID) (*chain, error) {
+func openChain(ctx context.Context, db database.Querier, keys keyring, journal JournalID) (*chain, error) {
 	cut, found, err := cutOf(ctx, db, journal)
 	c := &chain{keys: keys, cut: cut, head: cut.head, earlier: cut.earlier, keyID: cut.keyID}
 	if err == nil && found && !checkMark(keys.cuts, cut.signed(), cut.signature) {
@@ -60,7 +61,7 @@ func (c *chain) broken(format string, args ...any) *Fault {
 }
 
 // follow gives each block's entries to take, once they are found intact, for as long as take wants more.
-func (c *chain) follow(ctx context.Context, db querier, take func([]*entry) (more bool, _ error)) error {
+func (c *chain) follow(ctx context.Context, db database.Querier, take func([]*entry) (more bool, _ error)) error {
 	var b openBlock
 	var entries []*entry
 	for stored, err := range blocksOf(ctx, db, ID{c.cut.journal, math.MinInt64}) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -57,9 +58,10 @@ func cellOf(began int64, k kind, end *End) (c cell, count int64) {
 // bucketStart returns the shortest duration in a bucket, in milliseconds.
 func bucketStart(bucket int) float64 { return math.Ldexp(1+float64(bucket%2)/2, bucket/2) / 1000 }
 
-func refused(o wire.Outcome) bool {
-	return o == wire.OutcomeDenied || o == wire.OutcomeLimited || o == wire.OutcomeUnauthenticated
-}
+// refusals is part of the stored format: the counts have no duration for them.
+var refusals = []wire.Outcome{wire.OutcomeDenied, wire.OutcomeUnauthenticated, wire.OutcomeLimited}
+
+func refused(o wire.Outcome) bool { return slices.Contains(refusals, o) }
 
 // Counts is how many records have ended in which way, over time.
 type Counts struct {
@@ -159,7 +161,7 @@ func (s *Store) countRecords(ctx context.Context, f Filter, add func(cell, int64
 func (s *Store) countStored(ctx context.Context, from, to, width int64, add func(cell, int64)) error {
 	horizon, err := horizonOf(ctx, s.db)
 	if err == nil {
-		err = each(ctx, s.db, func(rows *sql.Rows) error {
+		err = database.EachRow(ctx, s.db, func(rows *sql.Rows) error {
 			var c cell
 			var count int64
 			err := rows.Scan(&c.minute, &c.kind, &c.outcome, &c.bucket, &count)

@@ -138,7 +138,7 @@ func (c *courier) run(ctx context.Context, shipped int64) (err error) {
 func (c *courier) deliverOthers(ctx context.Context) error {
 	var ids []JournalID
 	var stuck []ID
-	err := each(ctx, c.db, func(rows *sql.Rows) error {
+	err := database.EachRow(ctx, c.db, func(rows *sql.Rows) error {
 		var at ID
 		var stopped bool
 		err := rows.Scan(&at.Journal, &at.Seq, &stopped)

@@ -73,7 +73,7 @@ func oneOf(value string, choices ...string) error {
 
 // outcomeGroups has the words that stand for several outcomes.
 var outcomeGroups = map[string][]wire.Outcome{
-	"refused": {wire.OutcomeDenied, wire.OutcomeUnauthenticated, wire.OutcomeLimited},
+	"refused": refusals,
 	"failed":  {wire.OutcomeToolError, wire.OutcomeError, wire.OutcomeTimeout, wire.OutcomeUnknown},
 }
 

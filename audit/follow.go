@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -121,7 +122,7 @@ func (w *headWatch) look(ctx context.Context) (grown []growth, _ error) {
 		query += ` WHERE stopped = false`
 	}
 	w.stopped = stopped
-	err = each(ctx, w.db, func(rows *sql.Rows) error {
+	err = database.EachRow(ctx, w.db, func(rows *sql.Rows) error {
 		var g growth
 		err := rows.Scan(&g.journal, &g.last)
 		if g.after = w.heads[g.journal]; g.last > g.after {

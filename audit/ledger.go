@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -90,7 +91,7 @@ type late struct {
 // journalLedger takes one journal's entries, in order.
 type journalLedger struct {
 	*ledger
-	db      querier
+	db      database.Querier
 	id      JournalID
 	open    map[int64]*Call
 	waiting map[int64]late // the late calls whose outcomes have not come
@@ -99,7 +100,7 @@ type journalLedger struct {
 	ended   bool
 }
 
-func (l *ledger) journal(db querier, id JournalID) *journalLedger {
+func (l *ledger) journal(db database.Querier, id JournalID) *journalLedger {
 	return &journalLedger{ledger: l, db: db, id: id, open: map[int64]*Call{}, waiting: map[int64]late{}, read: math.MinInt64}
 }
 

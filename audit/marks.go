@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -87,7 +88,7 @@ func (c cut) signed() string {
 	return fmt.Sprintf("cut1.%v.%d.%s.%d.%s.%s", c.journal, c.head.seq, c.head.mac[:], c.horizon, c.keyID, c.earlier)
 }
 
-func cutOf(ctx context.Context, db querier, journal JournalID) (c cut, found bool, _ error) {
+func cutOf(ctx context.Context, db database.Querier, journal JournalID) (c cut, found bool, _ error) {
 	var mac string
 	c.journal = journal
 	err := db.QueryRowContext(ctx, `SELECT seq, mac, key_id, earlier, horizon, signature FROM audit_cuts WHERE journal = $1`, journal).
@@ -100,7 +101,7 @@ func cutOf(ctx context.Context, db querier, journal JournalID) (c cut, found boo
 }
 
 // horizonOf returns the time before which records are past their retention, in microseconds since 1970.
-func horizonOf(ctx context.Context, db querier) (horizon int64, err error) {
+func horizonOf(ctx context.Context, db database.Querier) (horizon int64, err error) {
 	err = db.QueryRowContext(ctx, `SELECT coalesce(max(horizon), 0) FROM audit_cuts`).Scan(&horizon)
 	return min(max(horizon, 0), endOfTime), err
 }

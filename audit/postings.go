@@ -6,6 +6,8 @@ import (
 	"iter"
 	"math"
 	"slices"
+
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 )
 
 // endOfTime is later than any record, and leaves room to add to it.
@@ -28,7 +30,7 @@ func (s span) order(a, b posting) int {
 // holds no transaction open.
 type rowPages struct {
 	span
-	db       querier
+	db       database.Querier
 	key      int64
 	from, to int64 // bounds of the rows' newest
 
@@ -61,7 +63,7 @@ func (p *rowPages) read(ctx context.Context) error {
 		query, bound = rowsOfKey+`< ($2, $3, $4) AND newest >= $5 ORDER BY newest DESC, journal DESC, seq DESC LIMIT $6`, p.from
 	}
 	count := 0
-	err := each(ctx, p.db, func(rows *sql.Rows) error {
+	err := database.EachRow(ctx, p.db, func(rows *sql.Rows) error {
 		var r indexRow
 		err := rows.Scan(&r.newest.time, &r.newest.Journal, &r.newest.Seq, &r.postings)
 		if count, p.last = count+1, r.newest; err == nil {

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 )
 
 // cachedBlocks is enough for several journals that were written side by side.
@@ -16,7 +18,7 @@ const cachedBlocks = 16
 
 // reader fetches entries, and keeps the blocks that it used last.
 type reader struct {
-	db     querier
+	db     database.Querier
 	blocks []*openBlock // the most recently used first
 
 	// With readAhead, a record's block is fetched with those that the query comes to next.
@@ -155,7 +157,7 @@ func (r *reader) load(ctx context.Context, id ID, readAhead bool, into *openBloc
 }
 
 // blocksOf yields a journal's blocks in order, from the one that has an entry. No query is open while it yields.
-func blocksOf(ctx context.Context, db querier, from ID) iter.Seq2[block, error] {
+func blocksOf(ctx context.Context, db database.Querier, from ID) iter.Seq2[block, error] {
 	return func(yield func(block, error) bool) {
 		for query, count := blocksFrom, 2; ; query, count = blocksAfter, min(4*count, 128) {
 			blocks, err := collect(ctx, db, scanBlock, query, from.Journal, from.Seq, count)

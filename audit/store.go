@@ -41,28 +41,8 @@ func scanOne[T any](rows *sql.Rows) (value T, err error) {
 	return value, err
 }
 
-// querier is a database or a transaction.
-type querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
-func each(ctx context.Context, db querier, use func(*sql.Rows) error, query string, args ...any) error {
-	rows, err := db.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := use(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
-}
-
-func collect[T any](ctx context.Context, db querier, scan func(*sql.Rows) (T, error), query string, args ...any) (all []T, err error) {
-	err = each(ctx, db, func(rows *sql.Rows) error {
+func collect[T any](ctx context.Context, db database.Querier, scan func(*sql.Rows) (T, error), query string, args ...any) (all []T, err error) {
+	err = database.EachRow(ctx, db, func(rows *sql.Rows) error {
 		item, err := scan(rows)
 		all = append(all, item)
 		return err

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -50,7 +51,7 @@ const maxFaults = 100
 type verification struct {
 	Verified
 	store       *Store
-	db          querier // its snapshot
+	db          database.Querier // its snapshot
 	keys        keyring
 	journals    []JournalID // sorted
 	checkpoints map[JournalID][]Checkpoint

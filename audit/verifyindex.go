@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 )
 
 // checkDerived takes what is stored off the ledger, and finds the first record of which something is left.
@@ -22,7 +24,7 @@ func (v *verification) checkDerived(ctx context.Context) error {
 	if len(l.postings) > 0 {
 		return v.findInIndex(ctx)
 	}
-	err := each(ctx, v.db, func(rows *sql.Rows) error {
+	err := database.EachRow(ctx, v.db, func(rows *sql.Rows) error {
 		var c cell
 		var journal JournalID
 		var n int64
@@ -61,7 +63,7 @@ func (v *verification) takeIndex(ctx context.Context, progress func(done int64))
 	var row indexRow
 	var s exactScan
 	columns := []any{exact(&s, &key), exact(&s, &row.newest.time), exact(&s, &row.newest.Journal), exact(&s, &row.newest.Seq), (*sql.RawBytes)(&row.postings)}
-	return each(ctx, v.db, func(rows *sql.Rows) error {
+	return database.EachRow(ctx, v.db, func(rows *sql.Rows) error {
 		err := s.row(rows, columns...)
 		if err == nil {
 			postings, err = row.unpack(postings[:0])

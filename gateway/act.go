@@ -55,16 +55,15 @@ func (g *Gateway) Act(ctx context.Context, req *wire.Request, a Action, do func(
 	return err
 }
 
-// Permissions returns those that a caller has now.
-func (g *Gateway) Permissions(c *wire.Caller) []config.Permission {
-	rules := g.now().policy
-	return rules.Permissions(rules.Assign(c).Roles)
-}
-
 // Permit fails unless the caller has all these permissions.
 func (g *Gateway) Permit(c *wire.Caller, needs ...config.Permission) error {
+	if len(needs) == 0 {
+		return nil
+	}
+	rules := g.now().policy
+	has := rules.Permissions(rules.Assign(c).Roles)
 	for _, permission := range needs {
-		if !slices.Contains(g.Permissions(c), permission) {
+		if !slices.Contains(has, permission) {
 			return refused("this needs the permission %s, which none of your roles has", permission)
 		}
 	}

@@ -52,10 +52,11 @@ func (g *Gateway) Approvals(ctx context.Context, req *wire.Request) (shown []Ope
 	if err != nil {
 		return nil, err
 	}
+	administers := g.Permit(req.Caller, config.Administer) == nil
 	for _, a := range open {
 		approves := mayApprove(view, a)
 		if !approves && (a.Issuer != req.Caller.Issuer || a.Subject != req.Caller.Subject) {
-			if a.Arguments = nil; g.Permit(req.Caller, config.Administer) != nil {
+			if a.Arguments = nil; !administers {
 				continue
 			}
 		}

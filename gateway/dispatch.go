@@ -44,7 +44,7 @@ func (x *exchange) dispatch(ctx context.Context) (wire.Result, error) {
 	return wire.Result{}, wire.UnknownMethod(x.req.Method)
 }
 
-func (x *exchange) view() *catalog.View { return x.g.catalog.View(x.req, x.g.state()) }
+func (x *exchange) view() *catalog.View { return x.g.View(x.req) }
 
 // What the gateway declares does not depend on its servers, which come and go.
 const commonCapabilities = `"tools":{"listChanged":true},"prompts":{"listChanged":true},` +

@@ -42,7 +42,7 @@ type Approval struct {
 	Comment   string        `json:"comment,omitzero"`
 }
 
-func (s *Store) approvals(ctx context.Context, from querier, where string, args ...any) (all []*Approval, err error) {
+func (s *Store) approvals(ctx context.Context, from database.Querier, where string, args ...any) (all []*Approval, err error) {
 	err = scan(ctx, from, func(body []byte) error {
 		// One that another secret has sealed is as good as expired.
 		if plain, err := s.cipher.Open(body, []byte("approval")); err == nil {
@@ -54,7 +54,7 @@ func (s *Store) approvals(ctx context.Context, from querier, where string, args 
 	return all, err
 }
 
-func (s *Store) approval(ctx context.Context, from querier, id string) (*Approval, error) {
+func (s *Store) approval(ctx context.Context, from database.Querier, id string) (*Approval, error) {
 	found, err := s.approvals(ctx, from, `AND id = $2`, idOf(id))
 	if err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ func (s *Store) Approvals(ctx context.Context) ([]*Approval, error) {
 // Request returns the open approval for the same user, tool and arguments as wanted.
 // If there is none, it stores wanted and returns that.
 func (s *Store) Request(ctx context.Context, wanted *Approval) (found *Approval, err error) {
-	find := func(from querier) error {
+	find := func(from database.Querier) error {
 		open, err := s.approvals(ctx, from, `AND caller = $2`, idOf(wanted.Issuer, wanted.Subject))
 		for _, a := range open {
 			if a.Issuer == wanted.Issuer && a.Subject == wanted.Subject && a.Server == wanted.Server && a.Tool == wanted.Tool && slices.Equal(a.Arguments, wanted.Arguments) {

@@ -48,30 +48,18 @@ func idOf(parts ...string) string {
 
 func newID() string { return strings.ToLower(rand.Text()[:12]) }
 
-// querier is a database or a transaction.
-type querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
 // scan gives use the one column of each row.
-func scan(ctx context.Context, from querier, use func(body []byte) error, query string, args ...any) error {
-	rows, err := from.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
+func scan(ctx context.Context, from database.Querier, use func(body []byte) error, query string, args ...any) error {
+	return database.EachRow(ctx, from, func(rows *sql.Rows) error {
 		var body []byte
 		if err := rows.Scan(&body); err != nil {
 			return err
-		} else if err := use(body); err != nil {
-			return err
 		}
-	}
-	return rows.Err()
+		return use(body)
+	}, query, args...)
 }
 
-func collect[T any](ctx context.Context, from querier, query string, args ...any) (all []T, err error) {
+func collect[T any](ctx context.Context, from database.Querier, query string, args ...any) (all []T, err error) {
 	err = scan(ctx, from, func(body []byte) error {
 		all = append(all, *new(T))
 		return json.Unmarshal(body, &all[len(all)-1], jsonOptions)
@@ -79,11 +67,11 @@ func collect[T any](ctx context.Context, from querier, query string, args ...any
 	return all, err
 }
 
-func entries[T any](ctx context.Context, from querier, kind string) ([]T, error) {
+func entries[T any](ctx context.Context, from database.Querier, kind string) ([]T, error) {
 	return collect[T](ctx, from, `SELECT body FROM registry_entries WHERE kind = $1 ORDER BY id`, kind)
 }
 
-func entry[T any](ctx context.Context, from querier, kind, id string) (none T, _ error) {
+func entry[T any](ctx context.Context, from database.Querier, kind, id string) (none T, _ error) {
 	found, err := collect[T](ctx, from, `SELECT body FROM registry_entries WHERE kind = $1 AND id = $2`, kind, id)
 	if err != nil {
 		return none, err

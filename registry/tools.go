@@ -157,7 +157,7 @@ func (t *tools) save(ctx context.Context, tx *database.Tx, pinned bool) error {
 // See stores a sighting. Before that is final it gives record what has changed, which only one of the replicas
 // that see the same finds. What a server lists the first time is no change, unless it is pinned.
 func (s *Store) See(ctx context.Context, seen *Sighting, record func(Change) error) error {
-	compare := func(from querier) (t tools, changes []Change, changed bool, err error) {
+	compare := func(from database.Querier) (t tools, changes []Change, changed bool, err error) {
 		t, err = entry[tools](ctx, from, toolsKind, idOf(seen.Server))
 		first := errors.Is(err, ErrNotFound)
 		if t.Server = seen.Server; err != nil && !first {

@@ -83,7 +83,7 @@ func (r *auditReader) with(cmd *cobra.Command, query url.Values, use func(auditS
 }
 
 func unrecorded(warnings io.Writer, why error) {
-	fmt.Fprintln(warnings, "warning: this read is not in the audit log:", visibleLines(why.Error()))
+	fmt.Fprintln(warnings, "warning: this read is not in the audit log:", wire.VisibleLines(why.Error()))
 }
 
 func parseFilter(query url.Values) (audit.Filter, error) {

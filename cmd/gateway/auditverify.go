@@ -85,8 +85,8 @@ func printVerified(out io.Writer, v audit.Verified) {
 	if v.Removed > 0 {
 		fmt.Fprintf(out, "retention has removed the records before %s (entries: %d)\n", cmp.Or(timestamp(v.Horizon), "none"), v.Removed)
 	}
-	for _, id := range slices.Sorted(maps.Keys(v.Keys)) {
-		if len(v.Keys) > 1 {
+	if len(v.Keys) > 1 {
+		for _, id := range slices.Sorted(maps.Keys(v.Keys)) {
 			fmt.Fprintf(out, "the key %s has signed up to %s\n", wire.Visible(id), timestamp(v.Keys[id]))
 		}
 	}

@@ -22,7 +22,7 @@ import (
 
 func main() {
 	if err := rootCommand().ExecuteContext(context.Background()); err != nil {
-		fmt.Fprintln(os.Stderr, "gateway:", visibleLines(err.Error()))
+		fmt.Fprintln(os.Stderr, "gateway:", wire.VisibleLines(err.Error()))
 		os.Exit(1)
 	}
 }

@@ -172,15 +172,6 @@ func printLine(out io.Writer, value any) error {
 	return err
 }
 
-// visibleLines is [wire.Visible] for each line.
-func visibleLines(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = wire.Visible(line)
-	}
-	return strings.Join(lines, "\n")
-}
-
 func timestamp(t time.Time) string {
 	if t.IsZero() {
 		return ""

@@ -176,8 +176,10 @@ func (d *daemon) join(ctx context.Context, db *database.DB) error {
 	if err != nil && !errors.Is(err, database.ErrUnreachable) {
 		return err
 	}
-	if signed, empty := audit.NewStore(db).SignedWith(ctx, d.secrets); err == nil && !signed && !empty {
-		slog.Warn("the audit log is signed with another secret: if the secret has changed, put the old one in previousSecrets, or its records cannot be verified and its tokens stop working")
+	if err == nil {
+		if signed, empty := audit.NewStore(db).SignedWith(ctx, d.secrets); !signed && !empty {
+			slog.Warn("the audit log is signed with another secret: if the secret has changed, put the old one in previousSecrets, or its records cannot be verified and its tokens stop working")
+		}
 	}
 	if d.replicas, err = cluster.New(cluster.Options{RedisURL: d.config.RedisURL, Secrets: d.secrets, Name: d.name, Database: id}); err != nil {
 		return err

@@ -62,7 +62,7 @@ func survey(ctx context.Context, c *config.Config) (o overview, _ error) {
 	if dbErr == nil {
 		unclosed, dbErr = audit.NewStore(s.db).Unclosed(ctx)
 	}
-	o.Replicas = board.Local(func(r status.Replica) bool { return audit.Running(c.DataDir, r.Journal) })
+	o.Replicas = board.Local()
 	switch {
 	case redisErr != nil:
 		return o, fmt.Errorf("%w; without it only replicas that use %s can be seen", redisErr, c.DataDir)

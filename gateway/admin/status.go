@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
@@ -56,7 +55,7 @@ func (a *api) status(c *call) error {
 			}
 		}
 		if all.Replicas == nil {
-			all.Replicas = board.Local(func(r status.Replica) bool { return audit.Running(settings.DataDir, r.Journal) })
+			all.Replicas = board.Local()
 		}
 		for _, r := range all.Replicas {
 			for i := range r.Servers {

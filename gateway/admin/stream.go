@@ -37,11 +37,10 @@ func (p patientWriter) Write(b []byte) (int, error) {
 	return n, nil
 }
 
-// Line is one of a response that reports its progress. The last has a result or an error.
+// Line is one of a response that reports its progress. The last has the result, or is a [Failure].
 type Line[T any] struct {
 	Progress float64 `json:"progress,omitzero"`
 	Result   *T      `json:"result,omitzero"`
-	Error    string  `json:"error,omitzero"`
 }
 
 // stream is a response that comes in parts. It begins with its first write, until which an error has its own status.

@@ -110,15 +110,15 @@ func (b *Board) Shared() (all []Replica, _ error) {
 	return all, err
 }
 
-// Local returns the reports in the data folder of the gateways that running says are alive, and deletes old ones.
-func (b *Board) Local(running func(Replica) bool) (all []Replica) {
+// Local returns the reports in the data folder of the gateways that are running, and deletes old ones.
+func (b *Board) Local() (all []Replica) {
 	files, _ := os.ReadDir(b.dir) // with no folder there are none
 	for _, file := range files {
 		var r Replica
 		path := filepath.Join(b.dir, file.Name())
 		if text, err := os.ReadFile(path); err != nil || filepath.Ext(path) != ".json" || json.Unmarshal(text, &r) != nil {
 			continue
-		} else if running(r) {
+		} else if audit.Running(filepath.Dir(b.dir), r.Journal) {
 			all = append(all, r)
 		} else {
 			_ = os.Remove(path) // or else the next reader does

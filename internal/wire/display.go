@@ -23,7 +23,12 @@ func Canonical(v Value) Value {
 func Display(v Value) string {
 	v = slices.Clone(v)
 	_ = v.Indent(jsontext.WithIndent("  ")) // or else it stays as it is
-	lines := strings.Split(string(v), "\n")
+	return VisibleLines(string(v))
+}
+
+// VisibleLines is [Visible] for each line.
+func VisibleLines(text string) string {
+	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		lines[i] = Visible(line)
 	}
