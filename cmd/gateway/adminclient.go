@@ -51,6 +51,9 @@ func (c *adminClient) open(ctx context.Context, method, path string, body []byte
 		return nil, err
 	}
 	req.Header = http.Header{"Authorization": {"Bearer " + token}, "Accept": {accept}, "User-Agent": {"gateway-cli/" + wire.BuildVersion()}}
+	if wire.Value(body).IsValid() {
+		req.Header.Set("Content-Type", wire.TypeJSON)
+	}
 	client := outbound.Client(nil, 0)
 	client.Transport.(*http.Transport).ResponseHeaderTimeout = time.Minute
 	resp, err := client.Do(req)
@@ -62,7 +65,7 @@ func (c *adminClient) open(ctx context.Context, method, path string, body []byte
 	defer resp.Body.Close()
 	var failure admin.Failure
 	_ = json.UnmarshalRead(io.LimitReader(resp.Body, 1<<20), &failure) // a proxy may have answered
-	return nil, errors.New(cmp.Or(failure.Error, base+" answers "+resp.Status))
+	return nil, errors.New(wire.Visible(cmp.Or(failure.Error, base+" answers "+resp.Status)))
 }
 
 func (c *adminClient) call(ctx context.Context, method, path string, body []byte, into any) error {
@@ -95,7 +98,7 @@ func lines[T any](ctx context.Context, c *adminClient, method, path string, body
 			case len(line) == 1:
 				continue
 			case bytes.HasPrefix(line, []byte(`{"error":`)) && json.Unmarshal(line, &failure) == nil:
-				err = errors.New(failure.Error)
+				err = errors.New(wire.Visible(failure.Error))
 			default:
 				err = json.Unmarshal(line, value, audit.JSONOptions)
 			}

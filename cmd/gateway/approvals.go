@@ -2,10 +2,12 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -18,6 +20,11 @@ import (
 
 func approvalsCommand(s *source) *cobra.Command {
 	client, asJSON := &adminClient{source: s}, false
+	call := func(cmd *cobra.Command, method, path string, body []byte, into any) error {
+		ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
+		defer cancel()
+		return client.call(ctx, method, path, body, into)
+	}
 	show := func(cmd *cobra.Command, a *registry.Approval) error {
 		if asJSON {
 			return printJSON(cmd.OutOrStdout(), a)
@@ -30,7 +37,7 @@ func approvalsCommand(s *source) *cobra.Command {
 			var a registry.Approval
 			body, err := json.Marshal(decision)
 			if err == nil {
-				err = client.call(cmd.Context(), http.MethodPost, "/approvals/"+url.PathEscape(args[0])+"/"+verb, body, &a)
+				err = call(cmd, http.MethodPost, "/approvals/"+url.PathEscape(args[0])+"/"+verb, body, &a)
 			}
 			if err != nil {
 				return err
@@ -44,14 +51,14 @@ func approvalsCommand(s *source) *cobra.Command {
 		decide("approve", "Let a call run, once"), decide("deny", "Refuse a call"),
 		&cobra.Command{Use: "show ID", Short: "Show a call with all its arguments", Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
 			var a registry.Approval
-			if err := client.call(cmd.Context(), http.MethodGet, "/approvals/"+url.PathEscape(args[0]), nil, &a); err != nil {
+			if err := call(cmd, http.MethodGet, "/approvals/"+url.PathEscape(args[0]), nil, &a); err != nil {
 				return err
 			}
 			return show(cmd, &a)
 		}},
 		&cobra.Command{Use: "list", Short: "List those that you may decide, and your own", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 			var all admin.Approvals
-			if err := client.call(cmd.Context(), http.MethodGet, "/approvals", nil, &all); err != nil {
+			if err := call(cmd, http.MethodGet, "/approvals", nil, &all); err != nil {
 				return err
 			} else if asJSON {
 				return printJSON(cmd.OutOrStdout(), all)
