@@ -165,7 +165,7 @@ func queryCommand(r *auditReader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "query",
 		Short: "List records, newest first",
-		Example: `  gateway audit query --email ann@example.com --since 2027-01-26 --until 2027-01-27
+		Example: `  gateway audit query --email dev@example.com --since 2027-01-26 --until 2027-01-27
   gateway audit query --server shop --name refund --search 4711
   gateway audit query --outcome refused --since 2h`,
 		Args: cobra.NoArgs,

@@ -18,7 +18,7 @@ func topCommand(r *auditReader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "top",
 		Short:   "Count calls by user and by tool, with the tools that nobody has called",
-		Example: "  gateway audit top --since 30d\n  gateway audit top --email ann@example.com --by tool",
+		Example: "  gateway audit top --since 30d\n  gateway audit top --email dev@example.com --by tool",
 		Args:    cobra.NoArgs,
 	}
 	query, f := addFilter(cmd, "method"), addFormat(cmd, asTable, "jsonl", "csv")
