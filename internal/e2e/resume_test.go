@@ -64,7 +64,13 @@ func TestTheGETStreamKeepsWhatWasMissed(t *testing.T) {
 	s.close()
 	c.call("a__run", puppet.Script{Touch: "memo:y"}).ok()
 	contains(t, c.resume(last).expect("notifications/resources/updated").Params, "memo:y")
-	c.resume(event{eventID: "gLONGGONE-5"}).expect("notifications/tools/list_changed")
+	// That event comes again if the gateway has not yet learnt that it was sent.
+	anew := c.resume(event{eventID: "gLONGGONE-5"})
+	first, _ := anew.next()
+	if strings.Contains(string(first.Params), "memo:y") {
+		first, _ = anew.next()
+	}
+	equal(t, "the first news for a client of a stream that is gone", first.Method, "notifications/tools/list_changed")
 }
 
 func TestAReplayIsWholeOrRefused(t *testing.T) {
