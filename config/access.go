@@ -118,15 +118,18 @@ const (
 	ReadRecords  Permission = "readRecords"
 	ReadPayloads Permission = "readPayloads"
 	Administer   Permission = "administer"
+	ReadMetrics  Permission = "readMetrics"
 )
 
-func (Permission) choices() []string { return []string{"readRecords", "readPayloads", "administer"} }
+func (Permission) choices() []string {
+	return []string{"readRecords", "readPayloads", "administer", "readMetrics"}
+}
 
 // BuiltInRoles has the permissions of the roles that need no definition. Only [AdminRole] can use servers.
 var BuiltInRoles = map[string][]Permission{
-	AdminRole:  {ReadRecords, ReadPayloads, Administer},
+	AdminRole:  {ReadRecords, ReadPayloads, Administer, ReadMetrics},
 	"auditor":  {ReadRecords, ReadPayloads},
-	"operator": {ReadRecords, Administer},
+	"operator": {ReadRecords, Administer, ReadMetrics},
 }
 
 // RoleNames returns every role, the built-in ones included, sorted.

@@ -20,6 +20,9 @@ type Config struct {
 	Listen          string                `yaml:"listen"`
 	PublicURL       string                `yaml:"publicUrl"` // empty: made from the listener's address
 	TLS             ListenerTLS           `yaml:"tls" json:"-"`
+	MetricsListen   string                `yaml:"metricsListen"` // empty: /metrics is only on Listen, with a token
+	PprofListen     string                `yaml:"pprofListen"`   // empty: none
+	Log             Log                   `yaml:"log"`
 	DataDir         string                `yaml:"dataDir"`
 	Secret          string                `yaml:"secret"` // empty: kept in DataDir
 	PreviousSecrets []string              `yaml:"previousSecrets"`
@@ -158,6 +161,7 @@ func Defaults() *Config {
 	return &Config{
 		Listen:        "127.0.0.1:8080",
 		MaxNameLength: 64,
+		Log:           Log{Level: "info", Format: AutoLog},
 		// With the stopping of child processes it fits in the 30 s that Kubernetes allows by default.
 		Shutdown: Shutdown{Timeout: 20 * time.Second},
 		// Many clients give up on a call after a minute.
@@ -194,6 +198,7 @@ func (c *Config) SortedServers() []*Server {
 func (c *Config) Digest(secrets seal.Secrets) string {
 	same := *c
 	same.Listen, same.DataDir, same.Replica, same.RedisURL, same.DatabaseURL, same.Files = "", "", "", "", "", nil
+	same.MetricsListen, same.PprofListen = "", ""
 	same.Servers = map[string]*Server{}
 	for key, s := range c.Servers {
 		server := *s

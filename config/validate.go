@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -25,11 +23,7 @@ func (l *loader) validate(file string) {
 	c := l.config
 	fault := func(key, format string, args ...any) { l.problems.add(l.at(file, key), format, args...) }
 
-	host, port, err := net.SplitHostPort(c.Listen)
-	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
-		fault("listen", "%+q must be an address and a port, such as 127.0.0.1:8080", c.Listen)
-	}
-	local := IsLoopback(host)
+	local := IsLoopback(checkAddress(fault, "listen", c.Listen, "127.0.0.1:8080"))
 	if c.PublicURL != "" {
 		c.PublicURL = strings.TrimSuffix(strings.TrimRight(c.PublicURL, "/"), "/mcp")
 		if u := webURL(c.PublicURL); u == nil {
@@ -59,6 +53,7 @@ func (l *loader) validate(file string) {
 	l.checkNamespaces()
 	l.checkLLM(fault)
 	l.checkReplicas(fault)
+	l.checkTelemetry(fault)
 }
 
 func (l *loader) checkSecrets(fault faulter) {

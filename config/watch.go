@@ -44,6 +44,8 @@ func (c *Config) KeepFixed(running *Config) (keys []string) {
 	for key, pair := range map[string][2]*string{
 		"listen": {&c.Listen, &running.Listen}, "dataDir": {&c.DataDir, &running.DataDir}, "secret": {&c.Secret, &running.Secret},
 		"redisUrl": {&c.RedisURL, &running.RedisURL}, "databaseUrl": {&c.DatabaseURL, &running.DatabaseURL}, "replica": {&c.Replica, &running.Replica},
+		"metricsListen": {&c.MetricsListen, &running.MetricsListen}, "pprofListen": {&c.PprofListen, &running.PprofListen},
+		"log.format": {(*string)(&c.Log.Format), (*string)(&running.Log.Format)},
 	} {
 		if *pair[0] != *pair[1] {
 			*pair[0], keys = *pair[1], append(keys, key)

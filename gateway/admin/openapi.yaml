@@ -575,7 +575,7 @@ components:
         expires: {type: string, format: date-time}
         groups: {type: array, items: {type: string}}
         roles: {type: array, items: {type: string}}
-        permissions: {type: array, items: {type: string, enum: [readRecords, readPayloads, administer]}}
+        permissions: {type: array, items: {type: string, enum: [readRecords, readPayloads, administer, readMetrics]}}
         approver: {type: boolean}
         remark: {type: string, description: Why they may have fewer roles than they expect}
         endpoint: {type: string, description: The URL for clients}
