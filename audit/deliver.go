@@ -85,7 +85,9 @@ func (s *Store) recordCourier(own JournalID, sink Sink) *courier {
 func (s *Store) checkpointCourier(own JournalID, secrets seal.Secrets) *courier {
 	key := secrets.Key(seal.Checkpoints)
 	return &courier{Store: s, name: "checkpoints", own: own, carry: func(_ context.Context, journal JournalID, _ int64, to head, reached func(int64) error) error {
-		slog.Info("audit checkpoint", "checkpoint", newCheckpoint(key, journal, to).String())
+		line := slog.NewRecord(time.Now(), slog.LevelInfo, "audit checkpoint", 0)
+		line.Add("checkpoint", newCheckpoint(key, journal, to).String())
+		_ = slog.Default().Handler().Handle(context.Background(), line) // at any log level; the next one covers this one
 		return reached(to.seq)
 	}}
 }

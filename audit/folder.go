@@ -161,3 +161,16 @@ func (s *Store) Unclosed(ctx context.Context) (all []Unclosed, _ error) {
 	}
 	return all, err
 }
+
+// JournalBytes returns the size of all that is in the folder of journals.
+func JournalBytes(dataDir string) (total int64) {
+	_ = filepath.WalkDir(journalsDir(dataDir), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		return nil // files are deleted as they are shipped
+	})
+	return total
+}

@@ -195,6 +195,9 @@ func (l *Log) write(c *content) (ID, error) {
 	return ID{l.shipper.id, seq}, err
 }
 
+// Mask returns a text from a client or a server as a record would have it.
+func (l *Log) Mask(text string) string { return l.settings.Load().redact.Clip(text, maxText) }
+
 // The longest that text from a client or a server may be in a record.
 const maxLabel, maxText = 200, 2000
 

@@ -14,7 +14,7 @@ import (
 // and asks comes back to the request's own peer.
 type Forwarder struct {
 	cluster *Cluster
-	service *Service[forwarded, wire.Object]
+	service *Service[forwarded, answered]
 }
 
 type forwarded struct {
@@ -23,15 +23,20 @@ type forwarded struct {
 	Peer    uint64
 }
 
+type answered struct {
+	Result wire.Object
+	Took   time.Duration
+}
+
 // NewForwarder has this replica serve requests under a name. target is the sender's word for what they are about.
 func NewForwarder(c *Cluster, name string, serve func(ctx context.Context, target string, req *wire.Request, peer wire.Peer) (wire.Result, error)) *Forwarder {
-	return &Forwarder{c, NewService(c, name, func(ctx context.Context, from Replica, f forwarded) (wire.Object, error) {
-		peer := &remotePeer{c.back, from, f.Peer}
+	return &Forwarder{c, NewService(c, name, func(ctx context.Context, from Replica, f forwarded) (answered, error) {
+		peer, began := &remotePeer{c.back, from, f.Peer}, time.Now()
 		if startsTask(f.Request) {
 			runtime.AddCleanup(peer, func(id uint64) { c.back.release.Send(from, id) }, f.Peer)
 		}
 		result, err := serve(ctx, f.Target, f.Request, peer)
-		return result.Fields, err
+		return answered{result.Fields, time.Since(began)}, err
 	})}
 }
 
@@ -45,14 +50,20 @@ func (f *Forwarder) Forward(ctx context.Context, to Replica, target string, req 
 	}
 	back := f.cluster.back
 	id := back.add(to, peer)
-	fields, err := f.service.Call(ctx, to, forwarded{target, req, id})
+	req.Clock.Start(wire.ForServer)
+	began := time.Now()
+	answer, err := f.service.Call(ctx, to, forwarded{target, req, id})
+	// Any other failure comes with no time, and is most likely the server's.
+	if req.Clock.Stop(wire.ForServer); err == nil || errors.Is(err, ErrLost) || errors.Is(err, ErrMoved) || errors.Is(err, ErrUnavailable) {
+		req.Clock.Refund(time.Since(began) - answer.Took)
+	}
 	if err != nil || !startsTask(req) {
 		back.remove(id)
 	}
-	if err != nil || fields == nil {
+	if err != nil || answer.Result == nil {
 		return wire.Result{}, err
 	}
-	return wire.ParseResult(fields.Value())
+	return wire.ParseResult(answer.Result.Value())
 }
 
 // reach makes sure that a replica was alive a moment ago. A request that is then not sent

@@ -129,6 +129,15 @@ func (s *redisStore) exit(key, member string) error {
 	})
 }
 
+func (s *redisStore) size(key string) (int, error) {
+	var n int64
+	err := s.do(func(ctx context.Context, r redis.UniversalClient) (err error) {
+		n, err = r.ZCount(ctx, s.prefix+key, strconv.FormatInt(time.Now().UnixMicro(), 10), "+inf").Result()
+		return err
+	})
+	return int(n), err
+}
+
 func (s *redisStore) oldest(key string, n int) (members []string, err error) {
 	err = s.do(func(ctx context.Context, r redis.UniversalClient) (err error) {
 		members, err = r.ZRange(ctx, s.prefix+key, 0, int64(n-1)).Result()

@@ -22,6 +22,7 @@ type store interface {
 	// enter puts a member in a set for a time, and returns how many the set has.
 	enter(key, member string, ttl time.Duration) (int, error)
 	exit(key, member string) error
+	size(key string) (int, error)
 	// oldest returns the n members that expire first.
 	oldest(key string, n int) ([]string, error)
 }
@@ -105,11 +106,7 @@ func (s *memoryStore) enter(key, member string, ttl time.Duration) (size int, er
 		if e.members == nil {
 			e.members = map[string]time.Time{}
 		}
-		// This reads the whole set, so a large one is not purged each time.
-		if now.Sub(e.purged) >= time.Duration(len(e.members))*100*time.Microsecond {
-			maps.DeleteFunc(e.members, func(_ string, expires time.Time) bool { return !expires.After(now) })
-			e.purged = now
-		}
+		e.purge(now)
 		e.expires = now.Add(ttl)
 		e.members[member] = e.expires
 		size = len(e.members)
@@ -123,6 +120,22 @@ func (s *memoryStore) exit(key, member string) error {
 			*e = entry{}
 		}
 	})
+}
+
+func (s *memoryStore) size(key string) (n int, err error) {
+	err = s.with(key, func(e *entry, now time.Time) {
+		e.purge(now)
+		n = len(e.members)
+	})
+	return n, err
+}
+
+// purge reads the whole set, so a large one is not purged each time.
+func (e *entry) purge(now time.Time) {
+	if now.Sub(e.purged) >= time.Duration(len(e.members))*100*time.Microsecond {
+		maps.DeleteFunc(e.members, func(_ string, expires time.Time) bool { return !expires.After(now) })
+		e.purged = now
+	}
 }
 
 func (s *memoryStore) oldest(key string, n int) (members []string, err error) {

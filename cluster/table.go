@@ -97,6 +97,11 @@ func (r *Roster) Exit(set, member string) error {
 	return r.cluster.store.exit(r.cluster.key(r.kind, set), member)
 }
 
+// Size returns how many members a set has.
+func (r *Roster) Size(set string) (int, error) {
+	return r.cluster.store.size(r.cluster.key(r.kind, set))
+}
+
 // Oldest returns the n members that entered longest ago.
 func (r *Roster) Oldest(set string, n int) ([]string, error) {
 	return r.cluster.store.oldest(r.cluster.key(r.kind, set), n)

@@ -53,9 +53,13 @@ var errParkedLost = wire.Failuref(wire.OutcomeUnknown,
 // unparkAt is unpark for a call that may wait on another replica.
 func (x *exchange) unparkAt(ctx context.Context, holder cluster.Replica, ticket string) (wire.Result, string, error) {
 	if holder == x.g.cluster.Self() {
+		x.clock.Start(wire.ForServer)
+		defer x.clock.Stop(wire.ForServer)
 		return x.unpark(ctx, ticket)
 	}
-	result, err := x.g.afar.unpark.Forward(ctx, holder, ticket, x.req, x.peer)
+	out := *x.req
+	out.Clock = &x.clock
+	result, err := x.g.afar.unpark.Forward(ctx, holder, ticket, &out, x.peer)
 	if errors.Is(err, cluster.ErrMoved) {
 		err = errParkedLost
 	}

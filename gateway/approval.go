@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -24,14 +25,19 @@ func refused(format string, args ...any) *wire.Error {
 }
 
 // awaitApproval holds the call until whoever its rule names has agreed. The call may run only if spend succeeds.
-func (x *exchange) awaitApproval(ctx context.Context, client wire.Peer) (spend func() error, _ error) {
+func (x *exchange) awaitApproval(ctx context.Context, client wire.Peer) (spend func() error, err error) {
 	arguments := x.route.Query.Args
 	switch {
 	case len(arguments) > int(maxApproved):
 		return nil, wire.Limited("the call needs approval, and its arguments are larger than the %v that can be shown for that", maxApproved)
 	case !arguments.IsValid():
 		return nil, refused("the call needs approval, and its arguments could be read in several ways: they have a key twice, or text that is not Unicode")
-	case x.route.Approval == config.ByUser:
+	}
+	span := telemetry.Start(x.span.Trace, telemetry.Internal, "approval", time.Time{})
+	defer func() { span.End(err != nil) }()
+	x.clock.Start(wire.ForPerson)
+	defer x.clock.Stop(wire.ForPerson)
+	if x.route.Approval == config.ByUser {
 		return func() error { return nil }, x.confirm(ctx, client)
 	}
 	return x.awaitApprover(ctx, client)

@@ -102,6 +102,7 @@ func (x *exchange) fetch(ctx context.Context, out *wire.Request, client wire.Pee
 	}
 	if rule.Public { // or one user could choose, by what the key does not have, what all the others get
 		out = new(*out)
+		out.Trace.State = ""
 		out.Meta = slices.DeleteFunc(slices.Clone(out.Meta), func(m wire.Member) bool { return m.Name != wire.MetaProgressToken && m.Name != wire.MetaTraceParent })
 	}
 	result, err := x.g.pool.Handle(ctx, x.route.Server.Key, out, back)

@@ -46,6 +46,26 @@ func (x *exchange) dispatch(ctx context.Context) (wire.Result, error) {
 
 func (x *exchange) view() *catalog.View { return x.g.View(x.req) }
 
+// await blocks until one of the gateway's waits for its servers is over or ctx ends.
+func (x *exchange) await(ctx, wait context.Context) {
+	if wait.Err() == nil {
+		x.clock.Start(wire.ForServer)
+		defer x.clock.Stop(wire.ForServer)
+		select {
+		case <-wait.Done():
+		case <-ctx.Done():
+		}
+	}
+}
+
+// settle also waits for the changes that the caller's own links have announced.
+func (x *exchange) settle(ctx, wait context.Context) {
+	x.clock.Start(wire.ForServer)
+	defer x.clock.Stop(wire.ForServer)
+	x.await(ctx, wait)
+	x.g.pool.Settle(ctx, x.req.Owner())
+}
+
 // What the gateway declares does not depend on its servers, which come and go.
 const commonCapabilities = `"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
 	`"resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}`
@@ -62,7 +82,7 @@ func capabilities(version string) wire.Value {
 }
 
 func (x *exchange) greet(ctx context.Context) wire.Result {
-	await(ctx, x.g.listable)
+	x.await(ctx, x.g.listable)
 	x.note = x.req.Caller.Remark
 	fields := wire.Object{wire.Field("supportedVersions", wire.Strings(wire.Versions)), wire.Field("capabilities", capabilities(x.req.Client.Version))}
 	if x.req.Method == wire.Initialize {
@@ -79,8 +99,7 @@ func (x *exchange) list(ctx context.Context, kind wire.Kind) (wire.Result, error
 	if x.req.Params.Text("cursor") != "" {
 		return wire.Result{}, wire.Errorf(wire.CodeInvalidParams, "unknown cursor: the gateway's lists have one page")
 	}
-	await(ctx, x.g.listable)
-	x.g.pool.Settle(ctx, x.req.Owner())
+	x.settle(ctx, x.g.listable)
 	view := x.view()
 	if unknown := view.UnknownTools(); kind == wire.Tool && unknown != nil {
 		x.note = "unknown in allowed_tools: " + strings.Join(unknown, ", ")

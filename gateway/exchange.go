@@ -12,6 +12,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -33,6 +34,10 @@ type exchange struct {
 	sent     atomic.Bool // a server may have the call
 	id       audit.ID    // set once the intent is recorded
 
+	isPart, traced bool
+	span           telemetry.Span
+	clock          wire.Clock
+
 	taskMu  sync.Mutex
 	taskIDs map[string]string // what the client calls each task, by the server's id
 
@@ -43,9 +48,9 @@ type exchange struct {
 }
 
 func (g *Gateway) newExchange(req *wire.Request, peer wire.Peer) *exchange {
-	x := &exchange{g: g, req: req, peer: peer, replica: g.cluster.Self(), reviews: g.reviews.Load(), call: audit.Call{
+	x := &exchange{g: g, req: req, peer: peer, replica: g.cluster.Self(), reviews: g.reviews.Load(), span: telemetry.Span{Trace: req.Trace}, call: audit.Call{
 		Time: req.Began, CallID: req.CallID, Client: req.Client.Name, Protocol: req.Client.Version,
-		Address: req.Address, Session: req.Session, Profile: req.Profile, Method: req.Method, TraceID: req.TraceID, Routine: routine(req.Method),
+		Address: req.Address, Session: req.Session, Profile: req.Profile, Method: req.Method, TraceID: req.Trace.ID(), Routine: routine(req.Method),
 		Name: cmp.Or(req.Params.Text("name"), req.Params.Text("uri")),
 	}}
 	for _, answer := range req.Params.Child("inputResponses") {
@@ -68,7 +73,7 @@ func (x *exchange) callID() string {
 
 // part returns an exchange for something that happens within this one's call.
 func (x *exchange) part(method string, arguments wire.Value) *exchange {
-	part := &exchange{g: x.g, req: x.req, route: x.route, replica: x.replica, call: x.call}
+	part := &exchange{g: x.g, req: x.req, route: x.route, replica: x.replica, call: x.call, isPart: true, span: telemetry.Span{Trace: x.span.Trace}}
 	part.call.Time, part.call.CallID, part.call.Method, part.call.Arguments, part.call.Routine = time.Now(), x.callID(), method, arguments, false
 	return part
 }
@@ -107,6 +112,7 @@ func (x *exchange) release() {
 // record writes the outcome, once. Nothing may reach the client before it has succeeded.
 func (x *exchange) record(result wire.Result, err error) (audit.ID, error) {
 	x.ending.Do(func() {
+		x.startSpan()
 		end := x.describe(result, err)
 		if end.Outcome == wire.OutcomeDenied && x.id.Seq == 0 {
 			x.call.Rule = "" // whatever allowed it did not have the last word
@@ -119,6 +125,7 @@ func (x *exchange) record(result wire.Result, err error) (audit.ID, error) {
 		default:
 			x.endedAs, x.endFault = x.g.log.Record(x.call, end)
 		}
+		x.observe(end, err)
 	})
 	return x.endedAs, x.endFault
 }
@@ -169,10 +176,15 @@ func (x *exchange) finish(result wire.Result, err error) (wire.Result, error) {
 		return result, nil
 	}
 	e := quote(wire.AsError(err), id)
-	if x.req.Method == wire.CallTool && (e.Failure || e.Outcome == wire.OutcomeLimited) {
+	if x.isToolError(e) {
 		return wire.ToolError(e.Message), nil
 	}
 	return wire.Result{}, e
+}
+
+// isToolError reports whether the client gets an error as a result, for the model to read.
+func (x *exchange) isToolError(e *wire.Error) bool {
+	return x.call.Method == wire.CallTool && (e.Failure || e.Outcome == wire.OutcomeLimited)
 }
 
 // quote adds the record's id to an error of the gateway's own.

@@ -33,8 +33,7 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 	view, route := find(x.view())
 	if !route.Allowed && route.Refusal == "" {
 		// It may be about to be listed. What is hidden waits too, so that the two look alike.
-		await(ctx, x.g.ready)
-		x.g.pool.Settle(ctx, x.req.Owner())
+		x.settle(ctx, x.g.ready)
 		view, route = find(x.view())
 	}
 	unavailable := func(r catalog.Route) error {
@@ -42,7 +41,9 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 		return wire.Failuref(wire.OutcomeError, "server %s is unavailable", r.Server.Key)
 	}
 	if route.Allowed && route.Server.Pin && kind == wire.Tool {
-		if !x.g.pool.Server(route.Server.Key).Listed(ctx) {
+		x.clock.Start(wire.ForServer)
+		listed := x.g.pool.Server(route.Server.Key).Listed(ctx)
+		if x.clock.Stop(wire.ForServer); !listed {
 			return nil, unavailable(route)
 		}
 		// Even without a wait: new definitions may have come since the view was taken.
@@ -115,6 +116,7 @@ func (x *exchange) forward(ctx context.Context, out *wire.Request, client wire.P
 		return wire.Result{}, context.Cause(ctx)
 	}
 	x.sent.Store(true)
+	out.Trace, out.Clock = x.span.Trace, &x.clock
 	s, names := x.route.Server, x.g.catalog.Names()
 	result, err := x.fetch(ctx, out, client)
 	if e, ok := errors.AsType[*wire.Error](err); ok && e.Relayed() && x.req.Params.Has("uri") {

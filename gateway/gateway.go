@@ -9,11 +9,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 	"github.com/mcpgateway/mcp-gateway/upstream"
@@ -43,6 +47,8 @@ type Gateway struct {
 	parking  parking
 	unseen   unseen
 	reviews  atomic.Int64
+	requests *telemetry.Requests
+	failures *rate.Limiter // of their lines in the log
 
 	ctx             context.Context
 	stop            context.CancelCauseFunc
@@ -56,18 +62,19 @@ type Gateway struct {
 }
 
 // New returns a gateway, and starts to connect to its servers.
-func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, log *audit.Log, store *registry.Store) *Gateway {
+func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, log *audit.Log, store *registry.Store, metrics prometheus.Registerer) *Gateway {
 	g := &Gateway{
 		secrets: secrets, cluster: replicas, log: log, registry: registry.NewMirror(store, replicas, c.DataDir), results: newResults(replicas),
 		states: seal.NewBox[roundState](secrets, seal.Rounds), tasks: seal.NewBox[taskState](secrets, seal.Tasks),
 		hub:     hub{listeners: map[wire.Owner][]*listener{}},
 		parking: parking{calls: map[string]*parked{}},
 		unseen:  unseen{more: wire.NewSignal()},
-		permits: map[*permit]struct{}{},
+		permits: map[*permit]struct{}{}, failures: rate.NewLimiter(10, 100),
 	}
 	g.setup.Store(g.newSetup(c, new(setup)))
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	g.catalog = catalog.New(c, g.now().policy, g.catalogChanged)
+	g.requests = telemetry.NewRequests(metrics, g.catalog.HasTool)
 	g.afar = newAfar(g)
 	g.pool = upstream.NewPool(c, replicas, observer{g.catalog, g})
 	g.work.Go(g.keepDefinitions)
@@ -132,9 +139,14 @@ func (g *Gateway) Busy() bool {
 	g.parking.mu.Lock()
 	parked := len(g.parking.calls)
 	g.parking.mu.Unlock()
+	return parked+g.Running() > 0
+}
+
+// Running returns how many requests, questions and subscriptions are begun and not finished.
+func (g *Gateway) Running() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return parked+g.running.Total() > 0
+	return g.running.Total()
 }
 
 // Report returns how each server is doing, and what the config says in vain.
@@ -144,6 +156,9 @@ func (g *Gateway) Report() *Report {
 
 // Status returns how a server is doing.
 func (g *Gateway) Status(server string) upstream.Status { return g.pool.Server(server).Status() }
+
+// Usage returns what a server has on this replica.
+func (g *Gateway) Usage(server string) upstream.Usage { return g.pool.Server(server).Usage() }
 
 // EndSession frees what servers hold for a session that has ended. It does not block.
 func (g *Gateway) EndSession(owner wire.Owner) { g.pool.EndSession(owner) }
@@ -162,6 +177,7 @@ func (g *Gateway) Handle(ctx context.Context, req *wire.Request, peer wire.Peer)
 func (g *Gateway) HandleWithin(ctx context.Context, end context.CancelCauseFunc, req *wire.Request, peer wire.Peer) (wire.Result, error) {
 	x := g.newExchange(req, peer)
 	x.permit.end = end
+	x.startSpan()
 	defer x.release()
 	return x.finish(x.dispatch(ctx))
 }
@@ -196,14 +212,4 @@ func (g *Gateway) dismiss(user wire.Owner) {
 	defer g.mu.Unlock()
 	g.running.Add(user, -1)
 	g.work.Done()
-}
-
-// await blocks until one of the gateway's waits is over or ctx ends.
-func await(ctx, wait context.Context) {
-	if wait.Err() == nil {
-		select {
-		case <-wait.Done():
-		case <-ctx.Done():
-		}
-	}
 }

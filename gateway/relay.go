@@ -51,6 +51,8 @@ func (r *relay) Notify(n wire.Notification) {
 func (r *relay) Ask(ctx context.Context, questions wire.Questions) (_ wire.Answers, err error) {
 	x, keys, model := r.x, questions.Keys(), r.x.g.now().model
 	r.asked.Store(true)
+	x.clock.Start(wire.ForPerson)
+	defer x.clock.Stop(wire.ForPerson)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(x.g.ctx, func() { cancel(ErrStopping) })() // it may belong to no request

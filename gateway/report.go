@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -15,8 +16,8 @@ import (
 // Report is the state of a configuration, for its operator.
 type Report struct {
 	Servers []ServerReport
-	// Unmatched names each pattern of a rule that matches nothing.
-	Unmatched []string
+	// Warnings names what the config says in vain, or at a risk.
+	Warnings []string
 }
 
 // ServerReport is one server's state and what it offers.
@@ -62,6 +63,9 @@ func newReport(c *config.Config, rules *policy.Policy, shelves *catalog.Catalog,
 	for _, shelf := range shelves.Shelves() {
 		key := shelf.Server.Key
 		r.Servers = append(r.Servers, ServerReport{shelf, statuses[key]})
+		for _, pattern := range shelf.Unmatched {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("server %s: %q in includeTools or excludeTools matches no tool", key, pattern))
+		}
 		if statuses[key].State == upstream.Ready {
 			offers[key] = nil
 			for _, item := range slices.Concat(shelf.Items[:]...) {
@@ -69,6 +73,9 @@ func newReport(c *config.Config, rules *policy.Policy, shelves *catalog.Catalog,
 			}
 		}
 	}
-	r.Unmatched = rules.Unmatched(slices.AppendSeq(slices.Clone(c.Disabled), maps.Keys(c.Servers)), offers)
+	r.Warnings = slices.Concat(r.Warnings, rules.Unmatched(slices.AppendSeq(slices.Clone(c.Disabled), maps.Keys(c.Servers)), offers), c.Overlaps())
+	if len(r.Servers) == 0 {
+		r.Warnings = append(r.Warnings, "no server is configured under mcpServers")
+	}
 	return r
 }

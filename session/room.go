@@ -20,6 +20,9 @@ func (s *Store) count(owner wire.Owner) (mine, all int, err error) {
 	return mine, all, err
 }
 
+// Total returns how many sessions there are, on all replicas.
+func (s *Store) Total() (int, error) { return s.roster.Size("") }
+
 // dismiss reverses count. What it cannot remove expires.
 func (s *Store) dismiss(owner wire.Owner) {
 	_ = errors.Join(s.roster.Exit("", owner.Session), s.roster.Exit(nameOf(owner.User()), owner.Session))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -18,6 +19,7 @@ type call struct {
 	ctx     context.Context
 	req     *wire.Request // nil for a request of the gateway's own
 	peer    wire.Peer
+	span    telemetry.Span
 	// stream, if set, takes the notifications of a subscriptions/listen request.
 	stream func(wire.Notification)
 
@@ -89,8 +91,12 @@ func (l *link) sendOnce(ctx context.Context, req *wire.Request, peer wire.Peer) 
 	c := &call{ctx: ctx, req: req, peer: peer}
 	l.register(c)
 	defer l.unregister(c)
+	var connecting telemetry.Span
+	if req.Trace.Sampled() && l.current() == nil {
+		connecting = telemetry.Start(req.Trace, telemetry.Internal, "connect "+l.server.config.Key, time.Time{})
+	}
 	in, err := l.connect(ctx)
-	if err == nil {
+	if connecting.End(err != nil); err == nil {
 		err = in.mayUse(req)
 	}
 	if err != nil {
@@ -106,7 +112,11 @@ func (l *link) sendOnce(ctx context.Context, req *wire.Request, peer wire.Peer) 
 		}
 		params = params.Without("task")
 	}
+	c.span = telemetry.Start(req.Trace, telemetry.Client, req.Method, time.Time{})
 	result, err := in.exchange(c, req.Method, params)
+	if c.span.Recording() {
+		in.finishSpan(c, result, err)
+	}
 	return result, in, err
 }
 
@@ -161,7 +171,7 @@ var modernVersion = wire.Quote(wire.ModernVersion)
 func (in *instance) meta(c *call, id wire.Value) wire.Object {
 	var meta wire.Object
 	if c.req != nil {
-		if meta = c.req.Meta; meta.Has(wire.MetaProgressToken) {
+		if meta = c.span.Trace.Into(c.req.Meta); meta.Has(wire.MetaProgressToken) {
 			meta = meta.With(wire.MetaProgressToken, id)
 		}
 	}

@@ -80,6 +80,10 @@ func (l *link) start() (in *instance, err error) {
 		in.conn = newRemote(in)
 	} else if err = startChild(in); err != nil {
 		in.end(err)
+	} else {
+		processes := &l.server.counts.processes
+		processes.Add(1)
+		context.AfterFunc(in.ctx, func() { processes.Add(-1) })
 	}
 	return in, err
 }

@@ -108,6 +108,9 @@ func (l *link) connect(ctx context.Context) (*instance, error) {
 	a := l.attempt
 	fresh := a == nil || a.finished() && time.Now().After(a.retryAt) && (a.err != nil || a.instance.ctx.Err() != nil)
 	if fresh {
+		if a != nil {
+			l.server.counts.restarts.Add(1)
+		}
 		a = &attempt{done: make(chan struct{})}
 		l.attempt = a
 	}

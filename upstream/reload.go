@@ -40,7 +40,7 @@ func (p *Pool) serversOf(c *config.Config, running map[string]*Server) map[strin
 	servers := map[string]*Server{}
 	for key, wanted := range c.Servers {
 		if servers[key] = running[key]; servers[key] == nil || !servers[key].config.RunsLike(wanted) {
-			servers[key] = newServer(p, wanted)
+			servers[key] = newServer(p, wanted, running[key])
 		}
 	}
 	return servers

@@ -65,8 +65,14 @@ func (r *remote) do(ctx context.Context, method string, header http.Header, body
 	return resp, err
 }
 
-func (r *remote) post(ctx context.Context, m *wire.Message, mirrors []wire.Mirror) (*http.Response, error) {
+// post sends a message, which is that of c unless c is nil.
+func (r *remote) post(ctx context.Context, m *wire.Message, c *call) (*http.Response, error) {
 	header := r.server.endpoint.newHeader()
+	var mirrors []wire.Mirror
+	if c != nil && c.req != nil {
+		mirrors = c.req.Mirrors
+		c.span.Trace.Head(header)
+	}
 	header["Accept"], header["Content-Type"] = acceptBoth, contentJSON
 	if r.in.modern() && m.Method != "" {
 		header[wire.HeaderMethod] = []string{m.Method}
@@ -95,11 +101,7 @@ func (r *remote) send(ctx context.Context, m *wire.Message) error {
 }
 
 func (r *remote) roundTrip(ctx context.Context, c *call) (*wire.Message, error) {
-	var mirrors []wire.Mirror
-	if c.req != nil {
-		mirrors = c.req.Mirrors
-	}
-	resp, err := r.post(ctx, &c.message, mirrors)
+	resp, err := r.post(ctx, &c.message, c)
 	if err != nil {
 		return nil, err
 	}

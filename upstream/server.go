@@ -23,6 +23,7 @@ type Server struct {
 	common   *link               // lists the catalog, and carries calls if the server is shared
 	dialect  atomic.Pointer[dialect]
 	noise    atomic.Int64
+	counts   *counts
 	trouble  atomic.Pointer[Trouble]
 	stderr   tail // of the common link's processes
 	listed   atomic.Bool
@@ -59,10 +60,14 @@ type Status struct {
 	Noise   int64  // lines and events from it that were not MCP messages
 }
 
-func newServer(p *Pool, c *config.Server) *Server {
-	s := &Server{pool: p, config: c, scrub: redact.Known(c.Secrets), tried: make(chan struct{}), status: Status{State: Starting}}
+// newServer returns the successor of before, which may be nil.
+func newServer(p *Pool, c *config.Server, before *Server) *Server {
+	s := &Server{pool: p, config: c, counts: new(counts), scrub: redact.Known(c.Secrets), tried: make(chan struct{}), status: Status{State: Starting}}
 	if s.ctx, s.stop = context.WithCancelCause(p.ctx); !c.IsChild() {
 		s.endpoint = newEndpoint(c)
+	}
+	if before != nil {
+		s.counts = before.counts
 	}
 	s.common = newLink(s, wire.Owner{}, wire.Client{})
 	return s
@@ -114,6 +119,8 @@ func (s *Server) handle(ctx context.Context, req *wire.Request, peer wire.Peer) 
 
 // serve runs a request on this replica.
 func (l *link) serve(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
+	req.Clock.Start(wire.ForServer)
+	defer req.Clock.Stop(wire.ForServer)
 	switch req.Method {
 	case wire.Subscribe:
 		return wire.Result{}, l.watch(ctx, req, peer)
@@ -163,6 +170,8 @@ func (s *Server) linkFor(ctx context.Context, req *wire.Request) (*link, error) 
 		if s.dialect.Load() == nil {
 			ctx, cancel := s.withTimeout(ctx)
 			defer cancel()
+			req.Clock.Start(wire.ForServer)
+			defer req.Clock.Stop(wire.ForServer)
 			if _, err := s.common.connect(ctx); s.retired() {
 				return nil, errReplaced
 			} else if err != nil {

@@ -22,7 +22,7 @@ func verifyCommand(r *auditReader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "verify",
 		Short:   "Check that no record was changed, removed, inserted or reordered",
-		Example: "  gateway audit verify --checkpoints gateway.log\n  kubectl logs deploy/gateway | gateway audit verify --checkpoints -",
+		Example: "  gateway audit verify --checkpoints gateway.log\n  kubectl logs mcp-gateway-0 | gateway audit verify --checkpoints -",
 		Args:    cobra.NoArgs,
 	}
 	files := cmd.Flags().StringArray("checkpoints", nil, "a `file` with the gateway's log, or - for stdin, whose checkpoints show a tail that was cut; can be repeated")

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 )
 
 func checkCommand(s *source) *cobra.Command {
@@ -31,6 +32,10 @@ func checkCommand(s *source) *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 			faults, warnings := printReport(cmd.OutOrStdout(), c, gateway.Check(ctx, c, offline))
+			if _, err := telemetry.TraceProtocol(); err != nil {
+				faults++
+				fmt.Fprintln(cmd.OutOrStdout(), "error:", err)
+			}
 			if !offline {
 				faults += checkStores(ctx, cmd.OutOrStdout(), c) + checkIssuers(cmd.OutOrStdout(), c)
 			} else {

@@ -9,9 +9,9 @@ import (
 
 // layers lists the packages of the binary from the top down. Each may import only later ones.
 var layers = []string{
-	"cmd/gateway", "gateway/transport", "gateway/admin", "gateway/admin/console", "gateway", "gateway/catalog", "gateway/llm", "gateway/status",
+	"cmd/gateway", "gateway/metrics", "gateway/transport", "gateway/admin", "gateway/admin/console", "gateway", "gateway/catalog", "gateway/llm", "gateway/status",
 	"upstream", "session", "audit/siem", "audit", "auth", "registry", "auth/policy", "config", "auth/condition",
-	"cluster", "internal/database", "internal/http1", "internal/outbound", "internal/seal", "internal/redact", "internal/wire",
+	"cluster", "internal/telemetry", "internal/database", "internal/http1", "internal/outbound", "internal/seal", "internal/redact", "internal/wire",
 }
 
 func TestImportsRunOneWay(t *testing.T) {

@@ -17,12 +17,17 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 func main() {
 	if err := rootCommand().ExecuteContext(context.Background()); err != nil {
-		fmt.Fprintln(os.Stderr, "gateway:", wire.VisibleLines(err.Error()))
+		if telemetry.LogsJSON() {
+			slog.Error("the gateway has stopped", "error", err)
+		} else {
+			fmt.Fprintln(os.Stderr, "gateway:", wire.VisibleLines(err.Error()))
+		}
 		os.Exit(1)
 	}
 }
@@ -85,12 +90,8 @@ func (s *source) loadUrgently(warnings io.Writer) (*config.Config, error) {
 	return nil, fmt.Errorf("%w\na running gateway keeps its last good config; this command needs only a file with its dataDir, secret, redisUrl and databaseUrl, given with -c", faults)
 }
 
-// loadWithSecrets also returns the secrets. The current one is made if there is none yet.
-func (s *source) loadWithSecrets() (*config.Config, seal.Secrets, error) {
-	c, err := s.load()
-	if err != nil {
-		return nil, seal.Secrets{}, err
-	}
+// ensureSecrets makes the current one if there is none yet.
+func ensureSecrets(c *config.Config) (seal.Secrets, error) {
 	secrets, err := readSecrets(c)
 	if errors.Is(err, fs.ErrNotExist) {
 		if hasDatabase(c) && len(c.PreviousSecrets)+len(c.RevokedSecrets) == 0 {
@@ -98,7 +99,7 @@ func (s *source) loadWithSecrets() (*config.Config, seal.Secrets, error) {
 		}
 		secrets.Current, err = seal.StoredSecret(c.DataDir)
 	}
-	return c, secrets, err
+	return secrets, err
 }
 
 // readSecrets makes none.

@@ -72,9 +72,6 @@ func printReport(out io.Writer, c *config.Config, report *gateway.Report) (fault
 		for _, why := range s.Withheld {
 			note(&faults, "error", "server %s: withheld from clients: %s", key, why)
 		}
-		for _, pattern := range s.Unmatched {
-			note(&warnings, "warning", "server %s: %q in includeTools or excludeTools matches no tool", key, pattern)
-		}
 		if s.Noise > 0 {
 			notes = append(notes, fmt.Sprintf("note: server %s: skipped %d lines of output that were not MCP messages", key, s.Noise))
 		}
@@ -83,11 +80,8 @@ func printReport(out io.Writer, c *config.Config, report *gateway.Report) (fault
 		fmt.Fprintf(table, "%s\t-\t-\t-\tdisabled\t-\t-\t-\t-\t-\n", key)
 	}
 	_ = table.Flush()
-	for _, text := range append(report.Unmatched, c.Overlaps()...) {
+	for _, text := range report.Warnings {
 		note(&warnings, "warning", "%s", text)
-	}
-	if len(report.Servers) == 0 {
-		note(&warnings, "warning", "no server is configured under mcpServers")
 	}
 	if notes != nil {
 		fmt.Fprintf(out, "\n%s\n", strings.Join(notes, "\n"))

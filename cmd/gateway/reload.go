@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"log/slog"
 	"os"
 	"reflect"
@@ -12,6 +11,8 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/status"
+	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 )
 
 // watchInterval is how often the config's files are looked at. A change counts once they have
@@ -40,37 +41,40 @@ func (d *daemon) watch(ctx context.Context, hangups <-chan os.Signal) {
 
 // reload reads the config again and puts it in force, unless it has a fault.
 func (d *daemon) reload(cause string) {
-	running := d.gateway.Config()
+	running, before := d.gateway.Config(), d.loaded.Load()
 	d.source.Sources = config.Sources{}
 	c, err := d.source.load()
 	if !d.source.Sources.Equal(d.source.Sources.Now()) {
 		return // it may have been read in the middle of a change, which the next look finds
 	} else if err != nil {
-		d.reloadError.Store(err.Error())
+		d.loaded.Store(&status.Config{Digest: before.Digest, Loaded: before.Loaded, Problem: err.Error(), Rejected: true})
 		slog.Error("the config has faults, so the one in use stays", "cause", cause, "error", err)
 		_ = d.gateway.Event(audit.Call{Method: "config/reload"}, "", err)
 		return
 	}
+	loaded := &status.Config{Loaded: time.Now()}
 	if fixed := c.KeepFixed(running); fixed != nil {
-		err = errors.New("a restart is needed to change " + strings.Join(fixed, ", ") + "; the rest is in use")
-		slog.Warn(err.Error())
-		d.reloadError.Store(err.Error())
-	} else {
-		d.reloadError.Store("")
+		loaded.Problem = "a restart is needed to change " + strings.Join(fixed, ", ") + "; the rest is in use"
+		slog.Warn(loaded.Problem)
 	}
-	digest := c.Digest(d.secrets)
-	if digest == *d.digest.Load() && reflect.DeepEqual(c.TLS, running.TLS) {
+	if loaded.Digest = c.Digest(d.secrets); loaded.Digest == before.Digest && reflect.DeepEqual(c.TLS, running.TLS) {
+		d.loaded.Store(loaded)
 		slog.Info("the config is unchanged", "cause", cause)
 		return
 	}
 	// It is recorded first, so that it stands before the calls that it decides.
-	_ = d.gateway.Event(audit.Call{Method: "config/reload"}, cause+": the config "+digest+" replaces "+*d.digest.Load(), nil)
+	_ = d.gateway.Event(audit.Call{Method: "config/reload"}, cause+": the config "+loaded.Digest+" replaces "+before.Digest, nil)
 	d.gateway.Configure(c)
 	d.front.Configure(c)
 	d.collector.Store(&c.Audit.OTLP)
-	d.digest.Store(&digest)
-	slog.Info("the config is reloaded", "cause", cause, "digest", digest)
-	for _, warning := range append(d.gateway.Report().Unmatched, c.Overlaps()...) {
+	telemetry.SetLogLevel(string(c.Log.Level))
+	d.loaded.Store(loaded)
+	slog.Info("the config is reloaded", "cause", cause, "digest", loaded.Digest)
+	d.logWarnings()
+}
+
+func (d *daemon) logWarnings() {
+	for _, warning := range d.gateway.Report().Warnings {
 		slog.Warn("the config: " + warning)
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -20,6 +19,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
@@ -27,10 +27,12 @@ import (
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/gateway/metrics"
 	"github.com/mcpgateway/mcp-gateway/gateway/status"
 	"github.com/mcpgateway/mcp-gateway/gateway/transport"
 	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -52,9 +54,8 @@ type daemon struct {
 	server   *http.Server
 
 	cancelRequests context.CancelCauseFunc
-	digest         atomic.Pointer[string] // of the config in use
+	loaded         atomic.Pointer[status.Config]
 	collector      atomic.Pointer[config.Webhook]
-	reloadError    atomic.Value // a string
 }
 
 func serveCommand(s *source) *cobra.Command {
@@ -83,7 +84,7 @@ func serveCommand(s *source) *cobra.Command {
 	return cmd
 }
 
-func serve(ctx context.Context, s *source, out io.Writer) (err error) {
+func serve(ctx context.Context, s *source, stdout io.Writer) (err error) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	hangups := make(chan os.Signal, 1)
@@ -96,11 +97,14 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 
 	d := &daemon{source: s}
 	s.Sources = config.Sources{}
-	if d.config, d.secrets, err = s.loadWithSecrets(); err != nil {
+	if d.config, err = s.load(); err != nil {
 		return err
 	}
-	c := d.config
-	d.digest.Store(new(c.Digest(d.secrets)))
+	c, out := d.config, startLog(d.config, stdout)
+	if d.secrets, err = ensureSecrets(c); err != nil {
+		return err
+	}
+	d.loaded.Store(&status.Config{Digest: c.Digest(d.secrets), Loaded: time.Now()})
 	if d.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", c.Listen); err != nil {
 		return fmt.Errorf("%w: choose another address with listen, or with --listen", err)
 	}
@@ -116,7 +120,7 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 	defer d.replicas.Close()
 	options := audit.Options{Audit: c.Audit, DataDir: c.DataDir, Secrets: d.secrets, Replica: d.name, Identified: d.replicas.UseDatabase, Daemon: true}
 	if c.Audit.Stdout {
-		options.Sinks, out = append(options.Sinks, siem.NewStdout(out)), os.Stderr
+		options.Sinks = append(options.Sinks, siem.NewStdout(stdout))
 	}
 	if d.collector.Store(&c.Audit.OTLP); c.Audit.OTLP.URL != "" {
 		options.Sinks = append(options.Sinks, siem.OTLP{Collector: func() config.Webhook { return *d.collector.Load() }})
@@ -130,16 +134,30 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 		}
 	}()
 
-	d.gateway = gateway.New(c, d.secrets, d.replicas, d.log, registry.NewStore(db, d.secrets))
+	stopTracing, err := telemetry.StartTracing(ctx, d.name, d.log.Mask)
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
+
+	measured := prometheus.NewRegistry()
+	d.gateway = gateway.New(c, d.secrets, d.replicas, d.log, registry.NewStore(db, d.secrets), measured)
 	defer d.gateway.Close()
-	d.front = transport.New(c, d.replicas, d.gateway)
+	d.front = transport.New(c, d.replicas, d.gateway, measured)
 	defer d.front.Close()
+	metrics.Register(measured, metrics.Sources{Gateway: d.gateway, Front: d.front, Cluster: d.replicas, Database: db, Config: d.loaded.Load})
+	closeSides, err := d.listenAside(ctx)
+	if err != nil {
+		return err
+	}
+	defer closeSides()
 	d.replicas.Start()
 	d.gateway.Join()
 	defer d.keepPosted(ctx)()
-	printWelcome(out, s, c, baseURL(c, d.listener.Addr().String())+"/mcp")
-	if c.PublicURL != "" {
-		slog.Info("listening", "address", d.listener.Addr(), "replica", d.name)
+	endpoint := baseURL(c, d.listener.Addr().String()) + "/mcp"
+	printWelcome(out, s, c, endpoint)
+	if c.PublicURL != "" || out == io.Discard {
+		slog.Info("listening", "address", d.listener.Addr().String(), "url", endpoint, "replica", d.name, "version", wire.BuildVersion())
 	}
 	failed := d.listen(ctx)
 	defer d.cancelRequests(gateway.ErrStopping)
@@ -153,8 +171,12 @@ func serve(ctx context.Context, s *source, out io.Writer) (err error) {
 		case err := <-d.replicas.Refused():
 			return explainSecret(c, err)
 		case <-started:
-			started = nil
-			printReport(out, d.gateway.Config(), d.gateway.Report())
+			if started = nil; out == io.Discard {
+				d.logWarnings()
+				slog.Info("started")
+			} else {
+				printReport(out, d.gateway.Config(), d.gateway.Report())
+			}
 		case <-signals:
 			stopWatching()
 			d.stop(ctx, signals)
@@ -209,25 +231,13 @@ func (d *daemon) listen(ctx context.Context) <-chan error {
 	return failed
 }
 
-// serverLog takes the lines of net/http. Anyone can cause those about TLS, and probes do.
-type serverLog struct{}
-
-func (serverLog) Write(line []byte) (int, error) {
-	level := slog.LevelWarn
-	if bytes.Contains(line, []byte("TLS handshake error")) {
-		level = slog.LevelDebug
-	}
-	slog.Log(context.Background(), level, string(bytes.TrimSpace(line)))
-	return len(line), nil
-}
-
 // keepPosted reports how the replica is doing, until done is called.
 func (d *daemon) keepPosted(ctx context.Context) (done func()) {
 	fixed := status.Replica{Name: d.name, Version: wire.BuildVersion(), Started: time.Now().UTC().Truncate(time.Second), Journal: d.log.Journal()}
 	report := func() status.Replica {
-		r, backlog := fixed, d.log.Backlog()
-		r.AuditBacklog, r.AuditError, r.DeliveryError, r.ConfigDigest = backlog.Entries, backlog.Problem, backlog.Undelivered, *d.digest.Load()
-		r.ReloadError, _ = d.reloadError.Load().(string)
+		r, backlog, loaded := fixed, d.log.Backlog(), d.loaded.Load()
+		r.AuditBacklog, r.AuditError, r.DeliveryError = backlog.Entries, backlog.Problem, backlog.Undelivered
+		r.ConfigDigest, r.ReloadError = loaded.Digest, loaded.Problem
 		if r.State = status.Unready; d.front.Leaving() {
 			r.State = status.Stopping
 		} else if d.front.Ready() {

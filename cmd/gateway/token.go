@@ -45,7 +45,11 @@ func tokenCommand(s *source) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s.SkipServers, s.SkipStores = true, true
-			c, secrets, err := s.loadWithSecrets()
+			c, err := s.load()
+			if err != nil {
+				return err
+			}
+			secrets, err := ensureSecrets(c)
 			if err != nil {
 				return err
 			} else if !c.Auth.LocalTokens {

@@ -2,9 +2,9 @@ package admin
 
 import (
 	"context"
-	"slices"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
@@ -41,21 +41,19 @@ func (a *api) status(c *call) error {
 	return answer(c, gateway.Action{Needs: administer, Routine: true}, func(ctx context.Context) (all Status, _ error) {
 		settings, report := a.Gateway.Config(), a.Gateway.Report()
 		board := status.NewBoard(a.Cluster, settings.DataDir)
-		all.Replica, all.Warnings = a.Cluster.Name(), slices.Concat(report.Unmatched, settings.Overlaps())
+		all.Replica, all.Warnings = a.Cluster.Name(), report.Warnings
+		var unclosed []audit.Unclosed
 		if a.Cluster.Shared() {
 			ctx, cancel := context.WithTimeout(ctx, cluster.Briefly)
 			defer cancel()
-			unclosed, _ := a.store().Unclosed(ctx) // an outage shows in the reports
-			var err error
-			if all.Replicas, err = board.Shared(); err != nil {
-				all.Warnings, unclosed = append(all.Warnings, "Redis cannot be reached, so other replicas are not shown"), nil
-			}
-			for _, j := range status.LeftBehind(unclosed, all.Replicas) {
-				all.Warnings = append(all.Warnings, status.Advice(j))
-			}
+			unclosed, _ = a.store().Unclosed(ctx) // an outage shows in the reports
 		}
-		if all.Replicas == nil {
-			all.Replicas = board.Local()
+		var err error
+		if all.Replicas, err = board.All(); err != nil {
+			all.Warnings, unclosed = append(all.Warnings, "Redis cannot be reached, so other replicas are not shown"), nil
+		}
+		for _, j := range status.LeftBehind(unclosed, all.Replicas) {
+			all.Warnings = append(all.Warnings, status.Advice(j))
 		}
 		for _, r := range all.Replicas {
 			for i := range r.Servers {

@@ -124,6 +124,12 @@ func (c *Catalog) Names() *Names { return c.snapshot().names }
 // Shelves returns what every server offers to all, in the order of their namespaces.
 func (c *Catalog) Shelves() []*Shelf { return c.snapshot().shelves }
 
+// HasTool reports whether a server offers a tool to all.
+func (c *Catalog) HasTool(server, name string) bool {
+	shelf := c.snapshot().byKey[server]
+	return shelf != nil && shelf.find(wire.Tool, name) != nil
+}
+
 // Listed takes what a server lists to owner, or to all if that is zero. A nil listing
 // withdraws an owner's. It reports whether the owner has anything that others do not.
 // Calls for one server and owner must not overlap.

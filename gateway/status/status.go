@@ -34,6 +34,14 @@ type Replica struct {
 	Servers       []Server  `json:"servers"`
 }
 
+// Config is how the reading of a replica's config has gone.
+type Config struct {
+	Digest   string    // of the one in use
+	Loaded   time.Time // when one was last taken
+	Problem  string    // why the last one that was read, or a part of it, is not in use
+	Rejected bool      // none of it is
+}
+
 // State is that of a replica.
 type State string
 
@@ -125,6 +133,18 @@ func (b *Board) Local() (all []Replica) {
 		}
 	}
 	return all
+}
+
+// All returns the reports of all replicas, or if Redis fails of those that share the data folder.
+func (b *Board) All() ([]Replica, error) {
+	if !b.cluster.Shared() {
+		return b.Local(), nil
+	}
+	all, err := b.Shared()
+	if all == nil && err != nil {
+		all = b.Local()
+	}
+	return all, err
 }
 
 // LeftBehind returns those of the journals that none of the replicas writes.

@@ -129,7 +129,7 @@ func (in *inbound) get() *refusal {
 	}
 	defer s.Use()()
 	reader, err := s.Resume(in.r.Context(), lastID, in.req.Caller.Roles)
-	if err != nil {
+	if in.server.metrics.countResumption(err); err != nil {
 		return refusalOf(err)
 	}
 	in.req.Method = http.MethodGet
@@ -144,7 +144,7 @@ func (in *inbound) get() *refusal {
 	ctx, cancel := context.WithCancel(in.r.Context())
 	defer cancel()
 	defer in.server.gateway.Watch(&in.req, cancel)()
-	pump(ctx, in.w, reader, false)
+	in.pump(ctx, reader, false)
 	return nil
 }
 
@@ -175,7 +175,7 @@ func (in *inbound) listen(s *session.Session, lastID string) *refusal {
 	in.w.Header().Set("Connection", "close")
 	beginStream(ctx, in.w, reader, lastID == "" && primes(in.req.Client.Version))
 	detach(in.w, in.r, cancel, func(w http.ResponseWriter) {
-		followStream(ctx, w, reader)
+		followStream(ctx, w, reader, server.metrics.listeningStreams)
 		cancel()
 		unwatch()
 		release()

@@ -3,11 +3,11 @@ package transport
 import (
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -26,7 +26,8 @@ type inbound struct {
 
 func (s *Server) newInbound(w http.ResponseWriter, r *http.Request) *inbound {
 	in := &inbound{server: s, site: s.site.Load(), w: w, r: r}
-	in.req = wire.Request{Began: time.Now(), Address: in.site.guard.address(r), TraceID: traceID(in.header("Traceparent"))}
+	in.req = wire.Request{Began: time.Now(), Address: in.site.guard.address(r)}
+	in.req.Trace = telemetry.ParseTrace(in.header(wire.HeaderTraceParent), strings.Join(r.Header[wire.HeaderTraceState], ","))
 	return in
 }
 
@@ -151,28 +152,15 @@ func (in *inbound) parse(text []byte) (*wire.Message, error) {
 	if refused != nil {
 		return nil, refused
 	}
-	if !m.Params.Has("_meta") {
-		return m, nil
+	if m.Params.Has("_meta") {
+		var err error
+		if in.meta, err = wire.ParseObject(m.Params.Get("_meta")); err != nil {
+			return nil, wire.Errorf(wire.CodeInvalidParams, `"_meta" cannot be read: %v`, err)
+		}
+		in.req.Meta = in.meta.Without(hopKeys...)
 	}
-	var err error
-	if in.meta, err = wire.ParseObject(m.Params.Get("_meta")); err != nil {
-		return nil, wire.Errorf(wire.CodeInvalidParams, `"_meta" cannot be read: %v`, err)
-	}
-	in.req.Meta = in.meta.Without(hopKeys...)
-	if id := traceID(in.meta.Text(wire.MetaTraceParent)); id != "" {
-		in.req.TraceID = id
-	}
+	in.req.Trace = telemetry.TraceOfMessage(in.req.Trace, m.ID, in.meta)
 	return m, wire.Unambiguous(in.meta)
-}
-
-var traceParent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-`)
-
-// traceID returns the trace id in a W3C traceparent, or "".
-func traceID(parent string) string {
-	if parent == "" || !traceParent.MatchString(parent) {
-		return ""
-	}
-	return parent[3:35]
 }
 
 // accepts reports which forms of answer the client takes. With no Accept it takes any.

@@ -200,6 +200,9 @@ func (s *Server) openHere(o opening) (_ *session.Reader, release func(), _ error
 		return nil, nil, err
 	}
 	reader, err := l.stream.Resume(o.LastID)
+	if o.LastID != "" {
+		s.metrics.countResumption(err)
+	}
 	if err != nil {
 		var whole bool
 		if reader, whole = l.stream.Read(); !whole || o.LastID != "" || !o.First && !l.served.Load() {

@@ -59,7 +59,7 @@ func (r *reply) start() {
 	reader, _ := r.stream.Read()
 	go func() {
 		defer close(r.pumped)
-		pump(r.in.r.Context(), r.in.w, reader, primes(r.in.req.Client.Version))
+		r.in.pump(r.in.r.Context(), reader, primes(r.in.req.Client.Version))
 	}()
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/session"
 )
@@ -59,9 +61,13 @@ var streamHeaders = http.Header{
 }
 
 // pump writes a stream as server-sent events, until it or ctx ends or the client fails.
-func pump(ctx context.Context, w http.ResponseWriter, reader *session.Reader, prime bool) {
-	beginStream(ctx, w, reader, prime)
-	followStream(ctx, w, reader)
+func (in *inbound) pump(ctx context.Context, reader *session.Reader, prime bool) {
+	open := in.server.metrics.callStreams
+	if in.req.Method == wire.Listen {
+		open = in.server.metrics.listeningStreams
+	}
+	beginStream(ctx, in.w, reader, prime)
+	followStream(ctx, in.w, reader, open)
 }
 
 func beginStream(ctx context.Context, w http.ResponseWriter, reader *session.Reader, prime bool) {
@@ -75,7 +81,9 @@ func beginStream(ctx context.Context, w http.ResponseWriter, reader *session.Rea
 	_, _ = w.Write(first) // into the server's buffer
 }
 
-func followStream(ctx context.Context, w http.ResponseWriter, reader *session.Reader) {
+func followStream(ctx context.Context, w http.ResponseWriter, reader *session.Reader, open prometheus.Gauge) {
+	open.Inc()
+	defer open.Dec()
 	defer reader.Close()
 	out, head := deadlineWriter{w: w}, make([]byte, 0, 64)
 	idle := time.NewTimer(keepAlive)

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/go-chi/chi/v5"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -29,6 +30,7 @@ type Server struct {
 	cluster  *cluster.Cluster
 	sessions *session.Store
 	homes    homes
+	metrics  metrics
 
 	leaving atomic.Bool
 	// open ends when the server starts to drain.
@@ -40,9 +42,9 @@ type Server struct {
 }
 
 // New returns the HTTP interface to a gateway.
-func New(c *config.Config, replicas *cluster.Cluster, g *gateway.Gateway) *Server {
+func New(c *config.Config, replicas *cluster.Cluster, g *gateway.Gateway, registry *prometheus.Registry) *Server {
 	s := &Server{
-		gateway: g, cluster: replicas,
+		gateway: g, cluster: replicas, metrics: newMetrics(registry),
 		sessions: session.NewStore(replicas, c.Limits, g.EndSession), listeners: map[wire.Owner]*listener{},
 	}
 	s.Configure(c)
@@ -57,6 +59,7 @@ func New(c *config.Config, replicas *cluster.Cluster, g *gateway.Gateway) *Serve
 	router.Mount(admin.Path, admin.New(admin.Options{Front: front{s}, Gateway: g, Cluster: replicas, Sessions: s.sessions, Open: s.open}))
 	router.Get("/admin", s.serveConsole)
 	router.Get(console.Path+"*", s.serveConsole)
+	router.Get("/metrics", s.serveMetrics)
 	router.HandleFunc("/healthz", probe(func() bool { return true }))
 	router.HandleFunc("/readyz", probe(s.Ready))
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
@@ -84,6 +87,9 @@ func (s *Server) Configure(c *config.Config) {
 // Ready reports whether a balancer should send requests here. Without Redis it is, since
 // every replica would be unready alike, and some requests need none.
 func (s *Server) Ready() bool { return !s.leaving.Load() && s.gateway.Ready() }
+
+// Sessions returns how many there are, on all replicas.
+func (s *Server) Sessions() (int, error) { return s.sessions.Total() }
 
 // Leave reports the server as unready, and closes each connection after its next response.
 func (s *Server) Leave() { s.leaving.Store(true) }

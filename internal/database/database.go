@@ -142,6 +142,16 @@ func (db *DB) migrate(ctx context.Context) error {
 	return err
 }
 
+// Size returns how many bytes the database takes, with those that it has freed for new rows.
+func (db *DB) Size(ctx context.Context) (bytes int64, err error) {
+	query := `SELECT pg_database_size(current_database())`
+	if db.Local() {
+		query = `SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()`
+	}
+	err = db.QueryRowContext(ctx, query).Scan(&bytes)
+	return bytes, db.Explain(err)
+}
+
 // Snapshot begins a transaction that only reads, and sees the database as it is at its first query. It keeps nobody from writing.
 func (db *DB) Snapshot(ctx context.Context) (*sql.Tx, error) {
 	options := &sql.TxOptions{ReadOnly: true}

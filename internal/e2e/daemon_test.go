@@ -85,7 +85,7 @@ func (d *daemon) started() *daemon {
 	// Readiness does not wait for ever, and a busy machine may need longer.
 	d.awaitOutput("TEMPLATES")
 	for _, row := range starting.FindAllStringSubmatch(d.output.String(), -1) {
-		d.awaitOutput("server=" + row[1] + " ")
+		d.awaitOutput(`"server":"` + row[1] + `"`)
 	}
 	return d
 }
@@ -104,7 +104,7 @@ func (d *daemon) command(ctx context.Context, args ...string) *exec.Cmd {
 }
 
 var (
-	listening = regexp.MustCompile(`is listening at (\S+)/mcp`)
+	listening = regexp.MustCompile(`(?:is listening at |"msg":"listening".*"url":")(\S+?)/mcp`)
 	starting  = regexp.MustCompile(`(?m)^(\w+) .* starting `)
 )
 

@@ -57,7 +57,7 @@ func startExample(t *testing.T, more string) *daemon {
 	}
 	d := start(t, "%s", strings.Replace(text, "mcpServers:\n", "mcpServers:\n  "+more+"\n", 1))
 	for _, server := range []string{"everything", "memory", "filesystem"} {
-		d.awaitOutput("server is ready server=" + server)
+		d.awaitOutput(`ready","server":"` + server)
 	}
 	return d
 }
@@ -122,7 +122,7 @@ func TestMemoryLosesNoParallelWriteAndStaysPrivate(t *testing.T) {
 	equal(t, "the user's entities", entities(sessions[0]), 100)
 	equal(t, "another user's", entities(d.connect(legacy, "v")), 0)
 	d.stop()
-	d.launch().ready().awaitOutput("server=memory")
+	d.launch().ready().awaitOutput(`"server":"memory"`)
 	equal(t, "the user's after a restart", entities(d.connect(modern, "u")), 100)
 }
 
@@ -134,8 +134,8 @@ func TestAClientsRootsOpenNothing(t *testing.T) {
 	}
 	program := npmProgram(t, "mcp-server-filesystem")
 	d := start(t, "mcpServers: {files: {command: %s, args: [%s]}, open: {command: %[1]s, args: [%[2]s], roots: true}}", program, shared)
-	d.awaitOutput("ready server=files")
-	d.awaitOutput("ready server=open")
+	d.awaitOutput(`ready","server":"files"`)
+	d.awaitOutput(`ready","server":"open"`)
 	root, read := always(`{"roots":[{"uri":"file:///"}]}`), string(puppet.JSON(map[string]string{"path": private}))
 	for _, version := range generations {
 		c := d.capable(version, version, everyCapability)

@@ -126,8 +126,8 @@ func TestTheBridgeWithOfficialSDKs(t *testing.T) {
 			reference += ", protocol: " + map[string]string{legacy: "legacy", modern: "modern"}[era] // on stdio it speaks both
 		}
 		d := start(t, "mcpServers: {ref: {roots: true, %s}, own: {%s}}", reference, own)
-		d.awaitOutput("server=ref protocol=" + era)
-		d.awaitOutput("server=own protocol=" + era)
+		d.awaitOutput(`"server":"ref","protocol":"` + era)
+		d.awaitOutput(`"server":"own","protocol":"` + era)
 
 		var heard output
 		session := d.sdkClient(version, d.token("u"), &mcp.ClientOptions{

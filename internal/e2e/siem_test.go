@@ -36,7 +36,7 @@ func TestRecordsReachASIEM(t *testing.T) {
 			equal(t, "its time and id", []any{int64(entry.TimeUnixNano), entry.Attributes[0].Value.GetStringValue()}, []any{r.Time.UnixNano(), r.ID})
 		}
 	}))
-	d := configure(t, "mcpServers: {a: {%s}}\naudit: {otlp: {%s, headers: {X-Key: collector-key}}, stdout: true}", child(puppet.Options{}), strings.TrimSuffix(collector, "/mcp")).launch().started()
+	d := configure(t, "mcpServers: {a: {%s}}\naudit: {otlp: {%s, headers: {X-Key: collector-key}}, stdout: true}", child(puppet.Options{}), strings.TrimSuffix(collector, "/mcp")).launch().ready()
 	c := d.connect(modern, "ann")
 	c.call("a__run", puppet.Script{Say: "password=hunter22"}).ok()
 	d.awaitOutput(`"arguments":{"say":"password=[redacted]"}`)

@@ -61,7 +61,7 @@ func TestBrokenServersHoldUpNoOther(t *testing.T) {
 	c.call("good__run", "{}").ok()
 	equal(t, "the tools at first", c.list("tools"), []string{"good__run"})
 	equal(t, "/healthz", d.probe("/healthz"), http.StatusOK)
-	d.ready().awaitOutput(`"no-such-program": executable file not found`)
+	d.ready().awaitOutput(`no-such-program\": executable file not found`)
 	d.awaitOutput("connection refused")
 
 	serveAt(t, closed, puppet.New(puppet.Options{}))

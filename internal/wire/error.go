@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 )
 
@@ -88,6 +89,22 @@ func (e *Error) Is(target error) bool {
 // Relayed reports whether a server or client sent the error, not the gateway.
 func (e *Error) Relayed() bool { return e.Received != nil }
 
+// Fault reports whether the gateway or a server has failed, and not the request.
+func (e *Error) Fault() bool {
+	return e.Outcome == OutcomeTimeout || e.Outcome == OutcomeUnknown ||
+		e.Outcome == OutcomeError && !e.Relayed() && (e.Code == CodeInternal || e.Code == CodeUnavailable)
+}
+
+var limitKey = regexp.MustCompile(`\(((?:limits|rateLimits|llm)\.[^)]+)\)`)
+
+// Limit returns the key of the config that the refusal of something past a limit names, or "" for a fixed limit.
+func (e *Error) Limit() string {
+	if found := limitKey.FindStringSubmatch(e.Message); found != nil && e.Outcome == OutcomeLimited {
+		return found[1]
+	}
+	return ""
+}
+
 // Because returns the error with a reason for the audit log.
 func (e *Error) Because(outcome Outcome, reason string) *Error {
 	out := *e
@@ -114,7 +131,7 @@ func Errorf(code int, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Outcome: OutcomeError}
 }
 
-// Limited returns the refusal of something that is past a limit.
+// Limited returns the refusal of something that is past a limit. The message has its key in brackets, if it has one.
 func Limited(format string, args ...any) *Error {
 	return Errorf(CodeLimited, format, args...).Because(OutcomeLimited, "")
 }

@@ -47,7 +47,7 @@ type Request struct {
 	Client  Client
 	Address string // the client's IP address
 	Session string // a digest of the session id; empty for a client without one
-	TraceID string
+	Trace   Trace
 	Began   time.Time
 	CallID  string // the audit record of the call that this request is a part of
 
@@ -67,6 +67,8 @@ type Request struct {
 	NeedsTask bool
 	// Replica is the one that started the task or the rounds which the request goes on with.
 	Replica string
+	// Clock, unless it is nil, is told when the request waits for its server.
+	Clock *Clock `cbor:"-"`
 }
 
 // Caller is an authenticated user. It is shared between requests and never changed.

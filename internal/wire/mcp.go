@@ -56,10 +56,22 @@ const (
 	ElicitationComplete = "notifications/elicitation/complete"
 )
 
+// IsMethod reports whether a method is one of the protocol's that a client can send or be asked.
+func IsMethod(method string) bool {
+	switch method {
+	case CallTool, Initialize, Discover, Ping, ListTools, ListPrompts, GetPrompt, ListResources, ListTemplates, ReadResource, Complete,
+		Listen, Subscribe, Unsubscribe, SetLogLevel, Elicit, Sample, ListRoots, GetTask, CancelTask, TaskResult, ListTasks, UpdateTask,
+		Initialized, Cancelled, Progress, RootsChanged:
+		return true
+	}
+	return false
+}
+
 // Keys of _meta.
 const (
 	MetaProgressToken  = "progressToken"
 	MetaTraceParent    = "traceparent"
+	MetaTraceState     = "tracestate"
 	MetaVersion        = "io.modelcontextprotocol/protocolVersion"
 	MetaClientInfo     = "io.modelcontextprotocol/clientInfo"
 	MetaCapabilities   = "io.modelcontextprotocol/clientCapabilities"
