@@ -121,7 +121,7 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 		text, _ := os.ReadFile(page)
 		manual += string(text)
 	}
-	for _, section := range []any{Config{}, Server{}, Auth{}, Role{}, Rule{}, Audit{}, Limits{}, LLM{}, Issuer{}, TLS{}, RateLimit{}, Approvals{}, Webhook{}, CacheRule{}, Profile{}, Override{}} {
+	for _, section := range []any{Config{}, Server{}, Auth{}, Role{}, Rule{}, Audit{}, Log{}, Limits{}, LLM{}, Issuer{}, TLS{}, RateLimit{}, Approvals{}, Webhook{}, CacheRule{}, Profile{}, Override{}} {
 		keys, _ := keysOf(reflect.TypeOf(section))
 		for _, key := range keys {
 			if !strings.Contains(manual, "`"+key+"`") && !strings.Contains(manual, " "+key+":") {

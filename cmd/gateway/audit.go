@@ -21,7 +21,7 @@ func auditCommand(s *source) *cobra.Command {
 	for _, cmd := range readers {
 		cmd.Flags().StringVar(&r.url, "url", "", "read through this gateway, as the holder of $GATEWAY_TOKEN (default $GATEWAY_URL; without either, the config's database)")
 	}
-	return group("audit", "Read and check the audit log, whether or not the gateway is running", append(readers, shipCommand(s))...)
+	return group("audit", "Read and check the audit log, whether or not the gateway is running", append(readers, shipCommand(s), writeOffCommand(s))...)
 }
 
 // filterFlags has each flag, the parameter of the API that it gives, and which records it selects.

@@ -48,6 +48,8 @@ func statusCommand(s *source) *cobra.Command {
 	return cmd
 }
 
+var errNoneRuns = errors.New("no gateway is running with this config")
+
 // survey returns all that can be found out, beside what could not.
 func survey(ctx context.Context, c *config.Config) (o overview, _ error) {
 	s, err := openStores(c)
@@ -75,7 +77,7 @@ func survey(ctx context.Context, c *config.Config) (o overview, _ error) {
 		o.LeftBehind = status.LeftBehind(unclosed, o.Replicas)
 	}
 	if len(o.Replicas) == 0 && err == nil {
-		err = errors.New("no gateway is running with this config")
+		return o, cmp.Or(dbErr, errNoneRuns)
 	}
 	return o, errors.Join(err, dbErr)
 }

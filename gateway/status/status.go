@@ -156,5 +156,5 @@ func LeftBehind(unclosed []audit.Unclosed, replicas []Replica) []audit.Unclosed 
 
 // Advice says what to do about a journal that is left behind.
 func Advice(j audit.Unclosed) string {
-	return fmt.Sprintf("replica %s left the journal %s open, and is not running: if it has died, start it again or give its data folder to gateway audit ship", j.Replica, j.Journal)
+	return fmt.Sprintf("replica %s left the journal %s open, and is not running: if it has died, start it again or give its data folder to gateway audit ship; if that is lost, see gateway audit write-off", j.Replica, j.Journal)
 }

@@ -27,9 +27,10 @@ type workload struct {
 	bytes, steps int
 	list         bool
 	reconnect    bool
-	company      bool // with the users, roles and limit of [stage.company]
-	cached       bool // the same call each time, with the cache on
-	replicas     bool // three, with Redis and PostgreSQL
+	company      bool   // with the users, roles and limit of [stage.company]
+	cached       bool   // the same call each time, with the cache on
+	sampled      string // the share of calls that are traced, if tracing is on
+	replicas     bool   // three, with Redis and PostgreSQL
 }
 
 var workloads = []workload{
@@ -42,6 +43,8 @@ var workloads = []workload{
 	{name: "list 1,000 tools", client: legacy, server: "legacy", clients: 4, list: true},
 	{name: "10 progress events", client: legacy, server: "legacy", clients: 8, steps: 10},
 	{name: "open, call, close (shared)", client: legacy, server: "shared", clients: 8, reconnect: true},
+	{name: "small call, all traced", client: legacy, server: "legacy", clients: 32, sampled: "1"},
+	{name: "small call, one in 100 traced", client: legacy, server: "legacy", clients: 32, sampled: "0.01"},
 	{name: "cache hit", client: legacy, server: "legacy", clients: 32, cached: true},
 	{name: "cache hit, 1 MB", client: legacy, server: "legacy", clients: 4, bytes: 1_000_000, cached: true},
 	{name: "company: small call, legacy", client: legacy, server: "legacy", clients: 32, company: true},

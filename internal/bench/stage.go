@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,6 +29,7 @@ type stage struct {
 	tokens   []string       // of the users of a company
 	binary   string
 	config   string
+	env      []string
 	started  []*process
 	cleanups []func()
 }
@@ -53,6 +56,11 @@ func newStage(ctx context.Context, binary, dir string, w workload, flags ...stri
 		if access, err = s.company(); err != nil {
 			return s, err
 		}
+	}
+	if w.sampled != "" {
+		collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+		s.Cleanup(collector.Close)
+		s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_TRACES_SAMPLER=traceidratio", "OTEL_TRACES_SAMPLER_ARG=" + w.sampled}
 	}
 	if w.cached {
 		access += "\ncache: [{servers: [up], tools: [echo], ttl: 1h}]"
@@ -133,7 +141,7 @@ var loopback = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 
 func (s *stage) start(ctx context.Context, name string, args ...string) (*process, error) {
 	p := &process{cmd: exec.CommandContext(ctx, name, args...)}
-	p.cmd.Stderr, p.cmd.WaitDelay = &p.stderr, time.Second
+	p.cmd.Env, p.cmd.Stderr, p.cmd.WaitDelay = append(os.Environ(), s.env...), &p.stderr, time.Second
 	stdout, err := p.cmd.StdoutPipe()
 	if err != nil {
 		return nil, err

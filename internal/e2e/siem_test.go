@@ -66,5 +66,5 @@ func TestRecordsReachASIEM(t *testing.T) {
 	for line := range strings.Lines(stdout.String()) {
 		decode[record](t, []byte(line))
 	}
-	contains(t, stderr.String(), "is listening")
+	contains(t, stderr.String(), `"msg":"listening"`)
 }

@@ -77,8 +77,8 @@ func TestOneTraceRunsFromClientToServer(t *testing.T) {
 			collector.child(out, "SERVER", "work")
 			equal(t, "the service", in.Service, "mcp-gateway")
 			in.has(t, "mcp.method.name", "tools/call", "gen_ai.tool.name", "a__work", "gen_ai.operation.name", "execute_tool", "mcp.protocol.version", version,
-				"client.address", "127.0.0.1", "error.type", "", "mcp_gateway.audit.id", d.lastRecord("--trace", root.Trace).ID)
-			out.has(t, "gen_ai.tool.name", "work", "mcp.protocol.version", era, "network.transport", network, "mcp_gateway.server", "a")
+				"client.address", "127.0.0.1", "error.type", "", "mcp.gateway.audit.id", d.lastRecord("--trace", root.Trace).ID)
+			out.has(t, "gen_ai.tool.name", "work", "mcp.protocol.version", era, "network.transport", network, "mcp.gateway.server", "a")
 			if text := result.Content[0].(*mcp.TextContent).Text; transport == "http" {
 				out.has(t, "server.address", "127.0.0.1")
 				equal(t, "what the server has got", text, "header:"+out.traceparent())
@@ -120,7 +120,7 @@ func TestSpansSayWhatFailedAndHoldNoSecret(t *testing.T) {
 	equal(t, "the service", s.Service, "front")
 	call(`{"result":{"isError":true,"content":[{"type":"text","text":"hunter22"}]}}`).has(t, "error.type", "tool_error", "rpc.response.status_code", "")
 	s = traced("tools/call hasty__run", func(c *client) { c.call("hasty__run", puppet.Script{SleepMs: 600_000}) })
-	s.has(t, "error.type", "tool_error", "mcp_gateway.outcome", "timeout")
+	s.has(t, "error.type", "tool_error", "mcp.gateway.outcome", "timeout")
 	contains(t, s.Status, "did not answer within")
 	collector.child(s, "CLIENT", "tools/call run").has(t, "error.type", "timeout")
 	traced("tools/call", func(c *client) { c.call("invented", "{}") }).has(t, "error.type", "-32602", "gen_ai.tool.name", "")

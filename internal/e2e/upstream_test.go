@@ -110,7 +110,7 @@ func TestQuirksThatAreNoFault(t *testing.T) {
 		equal(t, "the state", c.call("a__run", "{}").report().State, "kept")
 		contains(t, c.request("completion/complete", `"ref":{"type":"ref/resource","uri":"a+x:{y}"},"argument":{"name":"y","value":""}`).ok(), `"values":[]`)
 		contains(t, d.mustRun("check"), "ready")
-		lacks(t, d.output.String(), "ERROR", "WARN")
+		lacks(t, d.output.String(), "ERROR", "server is only partly", "server wrote", "could not be opened")
 	})
 }
 

@@ -163,9 +163,9 @@ func (s Span) Finish(e Exchange) {
 	add(semconv.McpSessionIDKey, e.Session)
 	add(semconv.JSONRPCRequestIDKey, mask(e.Request))
 	add(semconv.ClientAddressKey, e.Address)
-	add("mcp_gateway.server", e.Server)
-	add("mcp_gateway.outcome", string(e.Outcome))
-	add("mcp_gateway.audit.id", e.Record)
+	add("mcp.gateway.server", e.Server)
+	add("mcp.gateway.outcome", string(e.Outcome))
+	add("mcp.gateway.audit.id", e.Record)
 
 	target := mask(e.Target)
 	switch e.Method {
