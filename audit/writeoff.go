@@ -17,8 +17,9 @@ func (s *Store) WriteOff(ctx context.Context, j Unclosed, secrets seal.Secrets) 
 		return err
 	}
 	keys := secrets.Keys(seal.AuditChain)
-	key, known := keys[0], true
+	key := keys[0]
 	if last, err := (&reader{db: s.db}).entry(ctx, ID{id, shipped.seq}); err == nil { // or else retention has removed it
+		var known bool
 		if key, known = keys.Find(last.KeyID); !known {
 			return fmt.Errorf("the journal is signed with the key %.20q, which none of this config's secrets gives", last.KeyID)
 		}

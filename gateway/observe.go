@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
@@ -67,7 +68,7 @@ func (x *exchange) labels(outcome wire.Outcome) telemetry.Labels {
 		l.Method, l.Server = adminMethod, ""
 	case l.Method == wire.CallTool:
 		l.Tool = cmp.Or(x.call.Name, telemetry.Other)
-	case !wire.IsMethod(l.Method) && l.Method != "GET" && l.Method != "DELETE":
+	case !wire.IsMethod(l.Method) && l.Method != http.MethodGet && l.Method != http.MethodDelete:
 		l.Method = telemetry.Other
 	}
 	return l

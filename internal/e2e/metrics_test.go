@@ -130,16 +130,18 @@ func TestLabelsComeFromTheConfigAndTheCatalog(t *testing.T) {
 	equal(t, "the calls that have waited for the server", page.sum("upstream_duration_seconds_count", "method=tools/call"), 5)
 }
 
+// spent returns the seconds that a server's requests have taken.
+func (d *daemon) spent(server string) (upstream, overhead, people float64) {
+	page := d.scrape()
+	upstream, overhead = page.sum("upstream_duration_seconds_sum", "server="+server), page.sum("overhead_duration_seconds_sum", "server="+server)
+	return upstream, overhead, page.sum("request_duration_seconds_sum", "server="+server) - upstream - overhead
+}
+
 func TestACallsTimeGoesToWhoeverTookIt(t *testing.T) {
 	t.Parallel()
 	f := startFleet(t, "mcpServers: {slow: {%s}, asks: {%[1]s}, forwarded: {%[1]s}}", child(puppet.Options{}))
 	holder, guest := f.replicas[0], f.replicas[1]
 	c := f.capable(legacy, "u", everyCapability).at(holder)
-	times := func(r *daemon, server string) (upstream, overhead, people float64) {
-		page := r.scrape()
-		upstream, overhead = page.sum("upstream_duration_seconds_sum", "server="+server), page.sum("overhead_duration_seconds_sum", "server="+server)
-		return upstream, overhead, page.sum("request_duration_seconds_sum", "server="+server) - upstream - overhead
-	}
 	atLeast := func(what string, got, least float64) {
 		if t.Helper(); got < least {
 			t.Errorf("%s: got %v s, want at least %v", what, got, least)
@@ -147,7 +149,7 @@ func TestACallsTimeGoesToWhoeverTookIt(t *testing.T) {
 	}
 	for _, r := range []*daemon{holder, guest} {
 		c.at(r).call("slow__run", puppet.Script{SleepMs: 500}).ok()
-		upstream, _, people := times(r, "slow")
+		upstream, _, people := r.spent("slow")
 		atLeast("a slow server", upstream, 0.5)
 		atLeast("what is left when no one is asked, negated", -people, -1e-6)
 	}
@@ -156,15 +158,15 @@ func TestACallsTimeGoesToWhoeverTookIt(t *testing.T) {
 		time.Sleep(500 * time.Millisecond)
 		return accept
 	}).ok()
-	_, _, people := times(holder, "asks")
+	_, _, people := holder.spent("asks")
 	atLeast("a slow user", people, 0.5)
 
 	c.call("forwarded__run", "{}").ok()
 	eventually(t, "a pause of Redis to count against the gateway alone", func() bool {
-		upstreamBefore, overheadBefore, _ := times(guest, "forwarded")
+		upstreamBefore, overheadBefore, _ := guest.spent("forwarded")
 		must(f.redis.Do("CLIENT", "PAUSE", 700))
 		c.at(guest).call("forwarded__run", "{}")
-		upstream, overhead, _ := times(guest, "forwarded")
+		upstream, overhead, _ := guest.spent("forwarded")
 		return upstreamBefore > 0 && upstream-upstreamBefore < 0.2 && overhead-overheadBefore > 0.4
 	})
 }

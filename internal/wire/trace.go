@@ -32,7 +32,10 @@ func (t Trace) Into(meta Object) Object {
 }
 
 // The headers of a trace, in canonical form.
-const HeaderTraceParent, HeaderTraceState = "Traceparent", "Tracestate"
+const (
+	HeaderTraceParent = "Traceparent"
+	HeaderTraceState  = "Tracestate"
+)
 
 // Head has the headers of a request continue the trace.
 func (t Trace) Head(header map[string][]string) {
