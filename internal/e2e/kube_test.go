@@ -37,9 +37,8 @@ func (n *namespace) apply(manifest string) *exec.Cmd {
 	return cmd
 }
 
-// install installs or upgrades the release.
-func (n *namespace) install(flags ...string) *exec.Cmd {
-	return n.command("helm", append([]string{"upgrade", "--install", releaseName, chart}, flags...)...)
+func (n *namespace) upgrade(flags ...string) *exec.Cmd {
+	return n.command("helm", append([]string{"upgrade", releaseName, chart}, flags...)...)
 }
 
 func (n *namespace) refuses(cmd *exec.Cmd, wanted string) {
@@ -129,7 +128,7 @@ func TestTheChartOnARealAPIServer(t *testing.T) {
 
 func testDefaultRelease(t *testing.T, n *namespace) {
 	const generated, claim = "secret/" + releaseName + "-secret", "persistentvolumeclaim/data-" + releaseName + "-0"
-	mustTool(t, n.install())
+	n.run("helm", "install", releaseName, chart)
 	n.refuses(n.apply(`{apiVersion: v1, kind: Pod, metadata: {name: plain}, spec: {serviceAccountName: mcp-gateway, containers: [{name: a, image: a}]}}`),
 		`violates PodSecurity "restricted`)
 	n.rollOut(1, "0.1.0")
@@ -143,7 +142,7 @@ func testDefaultRelease(t *testing.T, n *namespace) {
 		equal(t, "the secret and the claim after "+after, []string{n.get(generated).Data["secret"], n.get(claim).Metadata.UID}, []string{secret, volume})
 	}
 
-	mustTool(t, n.install("--set", "image.tag=next"))
+	mustTool(t, n.upgrade("--set", "image.tag=next"))
 	n.awaitReplica(0, "next") // and it never gets ready
 	unchanged("an upgrade")
 	n.run("helm", "rollback", releaseName)
@@ -153,26 +152,26 @@ func testDefaultRelease(t *testing.T, n *namespace) {
 	n.refuses(n.apply(n.run("helm", "template", releaseName, chart, "--show-only=templates/secret.yaml")), "field is immutable")
 	n.run("helm", "uninstall", releaseName)
 	eventually(t, "the pod to go", func() bool { return n.get(replicaPod(0)).Spec == nil })
-	mustTool(t, n.install())
+	n.run("helm", "install", releaseName, chart)
 	n.rollOut(1, "0.1.0")
 	unchanged("a new install")
 
-	mustTool(t, n.install("--set", "replicaCount=2,redis.existingSecret=stores,database.existingSecret=stores,image.tag=many"))
+	mustTool(t, n.upgrade("--set", "replicaCount=2,redis.existingSecret=stores,database.existingSecret=stores,image.tag=many"))
 	n.rollOut(2, "many")
 	unchanged("going to many replicas")
 
-	n.refuses(n.install("--set", "persistence.size=20Gi"), "Forbidden")
+	n.refuses(n.upgrade("--set", "persistence.size=20Gi"), "Forbidden")
 	n.run("kubectl", "delete", "statefulset", releaseName, "--cascade=orphan")
-	mustTool(t, n.install("--set", "persistence.size=20Gi"))
+	mustTool(t, n.upgrade("--set", "persistence.size=20Gi"))
 	n.rollOut(1, "0.1.0")
 	unchanged("a new size")
 
 	n.run("kubectl", "create", "secret", "generic", "own", "--from-literal=secret="+fleetSecret)
-	n.refuses(n.install("--set", "secret.existingSecret=own"), "the audit log is signed with the secret in")
-	mustTool(t, n.install("--set", "persistence.size=20Gi,secret.existingSecret=own,config.previousSecrets[0]=${OLD}"))
+	n.refuses(n.upgrade("--set", "secret.existingSecret=own"), "the audit log is signed with the secret in")
+	mustTool(t, n.upgrade("--set", "persistence.size=20Gi,secret.existingSecret=own,config.previousSecrets[0]=${OLD}"))
 	unchanged("a rotation")
 	n.run("kubectl", "delete", generated)
-	n.refuses(n.install("--reset-values"), "a new secret cannot verify the old audit log")
+	n.refuses(n.upgrade("--reset-values"), "a new secret cannot verify the old audit log")
 }
 
 func testProductionRelease(t *testing.T, n *namespace) {
@@ -180,20 +179,20 @@ func testProductionRelease(t *testing.T, n *namespace) {
 	n.run("kubectl", "wait", "--for=condition=Established", "customresourcedefinitions", "--all")
 	n.run("kubectl", "create", "secret", "generic", "mcp-gateway-credentials", "--from-literal=secret="+fleetSecret)
 	secret := n.get("secret/mcp-gateway-credentials").Data
-	mustTool(t, n.install(productionValues))
+	n.run("helm", "install", releaseName, chart, productionValues)
 	scale := func(replicas string) { n.run("kubectl", "scale", "statefulset", releaseName, "--replicas="+replicas) } // as the autoscaler would
 	scale("3")
 	n.rollOut(3, "0.1.0")
 	n.helmTest()
 	untouched := n.awaitReplica(1, "0.1.0")
 
-	mustTool(t, n.install(productionValues, "--set", "image.tag=broken"))
+	mustTool(t, n.upgrade(productionValues, "--set", "image.tag=broken"))
 	n.awaitReplica(2, "broken") // and it never gets ready
 	n.run("helm", "rollback", releaseName)
 	n.rollOut(3, "0.1.0")
 	equal(t, "a pod that the broken upgrade has not reached", n.awaitReplica(1, "0.1.0"), untouched)
 
-	mustTool(t, n.install(productionValues, "--set", "image.tag=next,persistence.usersClaim=users", "--set-json", `sidecars=[{"name":"proxy","image":"proxy"}]`,
+	mustTool(t, n.upgrade(productionValues, "--set", "image.tag=next,persistence.usersClaim=users", "--set-json", `sidecars=[{"name":"proxy","image":"proxy"}]`,
 		"--set-json", `extraVolumes=[{"name":"ca","secret":{"secretName":"ca"}}]`, "--set-json", `extraVolumeMounts=[{"name":"ca","mountPath":"/ca"}]`))
 	n.rollOut(3, "next")
 	contains(t, strings.Join(strings.Fields(string(n.get(replicaPod(0)).Spec)), ""), `"name":"proxy"`, `"mountPath":"/ca"`, `"claimName":"users"`)
@@ -211,8 +210,8 @@ func testProductionRelease(t *testing.T, n *namespace) {
 		return strings.Contains(n.run("kubectl", "get", "pods", "--selector=job-name="+releaseName+"-ship", "--output=json"), claim)
 	})
 
-	const fixed = "--set=autoscaling.enabled=false,replicaCount=4"
-	n.refuses(n.install(productionValues, fixed), ".spec.replicas")
-	mustTool(t, n.install(productionValues, fixed, "--force-conflicts"))
+	mustTool(t, n.upgrade(productionValues, "--set", "autoscaling.enabled=false,replicaCount=4"))
 	n.awaitReplica(3, "0.1.0")
+	mustTool(t, n.upgrade(productionValues))
+	equal(t, "the replicas until the autoscaler acts", n.run("kubectl", "get", "statefulset", releaseName, "--output=jsonpath={.spec.replicas}"), "1")
 }
