@@ -91,10 +91,10 @@ func TestTheChartDerivesSettingsFromTheConfig(t *testing.T) {
 	for size, bytes := range map[string]string{`"1.5 MB"`: "1500000", `"512KiB"`: "524288", `50000000`: "50000000"} {
 		r = render(t, productionValues, "--set-json", `config.limits.messageSize=`+size, "--set", "config.shutdown.timeout=2m30s")
 		equal(t, "the body size for "+size, r.find("Ingress").Metadata.Annotations[bodySize], bytes)
+		contains(t, r.find("ConfigMap").Data["gateway.yaml"], "messageSize: "+strings.Trim(size, `"`)+"\n")
 	}
 	equal(t, "the longer grace period", r.workload("StatefulSet").Template.Spec.TerminationGracePeriodSeconds, 165)
 	equal(t, "the budgets of many", len(r.all("PodDisruptionBudget")), 1)
-	contains(t, r.find("ConfigMap").Data["gateway.yaml"], "messageSize: 50000000\n")
 
 	r = render(t, "--set", "config.tls.cert=a,config.tls.key=b")
 	equal(t, "the probe's scheme with tls", r.workload("StatefulSet").Template.Spec.Containers[0].ReadinessProbe.HTTPGet.Scheme, "HTTPS")
