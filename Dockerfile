@@ -14,7 +14,7 @@ RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
     -ldflags "-s -w -X github.com/mcpgateway/mcp-gateway/internal/wire.version=$VERSION" -o /gateway ./cmd/gateway
 # Linux hides the environment and memory of a program that its user may run but not read.
-# That keeps the secret from child processes, which have the same user.
+# That keeps the secret in tini's environment from child processes, which have the same user.
 ARG PROGRAM_MODE=0711
 RUN install -D -m "$PROGRAM_MODE" /gateway /out/bin/gateway \
  && install -m "$PROGRAM_MODE" /tini/usr/bin/tini-static /out/bin/tini \

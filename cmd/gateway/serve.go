@@ -94,6 +94,7 @@ func serve(ctx context.Context, s *source, stdout io.Writer) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go paceCollector(ctx)
+	hideFromChildren()
 
 	d := &daemon{source: s}
 	s.Sources = config.Sources{}

@@ -246,6 +246,18 @@ func TestTheImagesDefaultsServeACall(t *testing.T) {
 	}
 }
 
+func TestAReadableBinaryHidesItsEnvironmentToo(t *testing.T) {
+	t.Parallel()
+	c := newContainer(t, 65532)
+	c.mount("/data", true)
+	c.put("/data/gateway.yaml", "{dataDir: ., listen: '0.0.0.0:8080', metricsListen: '0.0.0.0:9464'}")
+	c.start(gatewayBinary(t), "serve", "-c", "/data/gateway.yaml")
+	_, err := tool(c.command("cat", fmt.Sprintf("/proc/%d/environ", c.daemon.cmd.Process.Pid)))
+	contains(t, fmt.Sprint(err), "Permission denied")
+	_, page := fetch(t, c.urlOf(9464)+"/metrics")
+	contains(t, page, "\nprocess_open_fds ", "\nprocess_resident_memory_bytes ")
+}
+
 func TestTheImagesBuildGetsEveryEmbeddedFile(t *testing.T) {
 	t.Parallel()
 	rules := strings.Split(string(must(os.ReadFile(filepath.Join(repository, ".dockerignore")))), "\n")

@@ -24,7 +24,7 @@
 {{- end -}}
 {{- end }}
 
-{{/* After shutdown.timeout a stop takes up to 1 s for errors to reach clients, 4 s for children and 4 s for the journal. */}}
+{{/* After shutdown.timeout a stop takes up to 1 s for errors to reach clients, 4 s for children, 2 s for spans and 4 s for the journal. */}}
 {{- define "gateway.graceSeconds" -}}
 {{- $start := toDate "2006-01-02" "2000-01-01" -}}
 {{- add (sub (mustDateModify .Values.config.shutdown.timeout $start | unixEpoch) (unixEpoch $start)) 15 -}}
