@@ -215,11 +215,3 @@ func segments(dir string) ([]int, error) {
 	}
 	return numbers, err
 }
-
-func syncDir(dir string) error {
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
-}

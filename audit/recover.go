@@ -111,7 +111,7 @@ func (s *Store) closeAbandoned(ctx context.Context, f Folder, secrets seal.Secre
 	if numbers, err := segments(f.Dir); err != nil {
 		return err
 	} else if numbers == nil { // as a death while making or deleting it leaves it
-		return os.RemoveAll(f.Dir)
+		return removeFolder(f.Dir)
 	}
 	err := s.checkDestination(f.Dir)
 	key, unknown := f.key(secrets)
@@ -140,8 +140,10 @@ func (s *shipper) retire(ctx context.Context, key seal.Key, last stop) error {
 	if err := errors.Join(err, s.discard(numbers)); err != nil {
 		return err
 	}
-	return os.RemoveAll(s.dir)
+	return removeFolder(s.dir)
 }
+
+func removeFolder(dir string) error { return whenFree(func() error { return os.RemoveAll(dir) }) }
 
 // end gives each call that is still open an outcome, and writes the last entry.
 // It continues the chain from the database, which has all that was written.

@@ -111,7 +111,11 @@ func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
 
 // read adds the whole lines of a segment from a position on, and returns their length.
 func (s *shipper) read(from position, b *batch) (int64, error) {
-	file, err := os.Open(segmentPath(s.dir, from.segment))
+	var file *os.File
+	err := whenFree(func() (err error) {
+		file, err = os.Open(segmentPath(s.dir, from.segment))
+		return err
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -161,9 +165,9 @@ func (s *shipper) discard(numbers []int) (err error) {
 		switch path := segmentPath(s.dir, number); {
 		case !s.owner:
 		case slices.Contains(s.damaged, number):
-			err = errors.Join(err, os.Rename(path, fmt.Sprintf("%s-%d.damaged", s.dir, number)))
+			err = errors.Join(err, whenFree(func() error { return os.Rename(path, fmt.Sprintf("%s-%d.damaged", s.dir, number)) }))
 		default:
-			err = errors.Join(err, os.Remove(path))
+			err = errors.Join(err, whenFree(func() error { return os.Remove(path) }))
 		}
 	}
 	return err

@@ -119,13 +119,16 @@ func (x *expander) workspace() string {
 
 // absolute resolves a path from a file in dir.
 func absolute(dir, path string) string {
-	if path == "~" || strings.HasPrefix(path, "~/") {
+	if path == "~" || strings.HasPrefix(filepath.ToSlash(path), "~/") {
 		if home, err := os.UserHomeDir(); err == nil {
 			return filepath.Join(home, path[1:])
 		}
 	}
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
+	}
+	if strings.HasPrefix(filepath.ToSlash(path), "/") { // on Windows, which has a root for each drive
+		return filepath.Clean(filepath.VolumeName(dir) + path)
 	}
 	return filepath.Join(dir, path)
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -157,7 +158,11 @@ func (l *loader) setDataDir(path string) {
 
 // defaultDataDir lies outside the working folder, which is often given to a server.
 func defaultDataDir() (string, error) {
-	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+	variable := "XDG_STATE_HOME"
+	if runtime.GOOS == "windows" {
+		variable = "LOCALAPPDATA" // which, unlike APPDATA, does not roam to other machines
+	}
+	if state := os.Getenv(variable); filepath.IsAbs(state) {
 		return filepath.Join(state, "mcp-gateway"), nil
 	}
 	home, err := os.UserHomeDir()

@@ -34,9 +34,7 @@ func (s *Server) folders() []string {
 	maps.DeleteFunc(env, func(name, _ string) bool { return name == "PATH" || name == "HOME" || name == "TMPDIR" })
 	var folders []string
 	for _, value := range slices.Concat(s.Args, slices.Collect(maps.Values(env))) {
-		// A folder may be part of --root=DIR, of a list, or of a container's mount.
-		parts := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("=,:;", r) })
-		for _, part := range append(parts, value) {
+		for _, part := range append(pathsIn(value), value) {
 			if folder := absolute(s.Cwd, part); part != "" && !strings.HasPrefix(value, "http") && !hasUserDir(folder) && isFolder(folder) {
 				folders = append(folders, folder)
 			}
@@ -44,6 +42,18 @@ func (s *Server) folders() []string {
 	}
 	slices.Sort(folders)
 	return slices.Compact(folders)
+}
+
+// pathsIn splits a value such as --root=DIR, a list, or a container's mount. A drive letter stays with its path.
+func pathsIn(value string) (parts []string) {
+	for {
+		drive := len(filepath.VolumeName(value))
+		length := strings.IndexAny(value[drive:], "=,:;")
+		if length < 0 {
+			return append(parts, value)
+		}
+		parts, value = append(parts, value[:drive+length]), value[drive+length+1:]
+	}
 }
 
 func isFolder(path string) bool {

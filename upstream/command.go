@@ -17,11 +17,11 @@ import (
 
 // inherited names the variables of the gateway that a child gets, beside LC_*. The
 // rest may be secrets of the gateway or of other servers.
-var inherited = []string{
+var inherited = append([]string{
 	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TZ", "LANG", "LANGUAGE", "TMPDIR", "TMP", "TEMP",
 	"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY",
 	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
-}
+}, systemVariables...)
 
 // userDir returns the folder that ${userDir} stands for. Its name is stored data.
 // The catalog link has a folder of its own, and runs no calls.
@@ -79,7 +79,7 @@ func command(c *config.Server, dir string) (*exec.Cmd, error) {
 
 // locate finds a command on the PATH in the server's own env, as clients do.
 func locate(c *config.Server) string {
-	for _, folder := range filepath.SplitList(c.Env["PATH"]) {
+	for _, folder := range filepath.SplitList(searchPath(c.Env)) {
 		if path, err := exec.LookPath(filepath.Join(folder, c.Command)); err == nil && filepath.IsAbs(folder) && !filepath.IsAbs(c.Command) {
 			return path
 		}

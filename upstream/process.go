@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -22,9 +21,10 @@ const (
 	stopGrace = 2 * time.Second
 )
 
-// process is a child and all that it starts, as one process group.
+// process is a child and all that it starts, as one group.
 type process struct {
 	cmd                   *exec.Cmd
+	group                 group
 	stdin, stdout, stderr *os.File
 	scrub                 func(string) string
 	log                   tail
@@ -38,19 +38,20 @@ func startProcess(s *Server, owner wire.Owner) (*process, error) {
 		return nil, err
 	}
 	// These are plain pipes, since those of os/exec close when the child exits, unread.
-	childIn, stdin, inErr := os.Pipe()
+	childIn, stdin, inErr := inputPipe()
 	stdout, childOut, outErr := os.Pipe()
 	stderr, childErr, errErr := os.Pipe()
 	defer closeAll(childIn, childOut, childErr)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = childIn, childOut, childErr, ownGroup()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = childIn, childOut, childErr
+	var g group
 	if err = errors.Join(inErr, outErr, errErr); err == nil {
-		err = cmd.Start()
+		g, err = startGroup(cmd)
 	}
 	if err != nil {
 		closeAll(stdin, stdout, stderr)
 		return nil, err
 	}
-	p := &process{cmd: cmd, stdin: stdin, stdout: stdout, stderr: stderr, scrub: s.scrub, logged: make(chan struct{}), exited: make(chan struct{})}
+	p := &process{cmd: cmd, group: g, stdin: stdin, stdout: stdout, stderr: stderr, scrub: s.scrub, logged: make(chan struct{}), exited: make(chan struct{})}
 	go func() {
 		defer close(p.logged)
 		var to io.Writer = &p.log
@@ -80,14 +81,7 @@ func (p *process) stop() {
 	case <-p.exited:
 	case <-time.After(stopGrace):
 	}
-	alive := signalGroup(p.cmd.Process, syscall.SIGTERM)
-	for deadline := time.Now().Add(stopGrace); alive && time.Now().Before(deadline); {
-		time.Sleep(10 * time.Millisecond)
-		alive = signalGroup(p.cmd.Process, 0)
-	}
-	if alive {
-		signalGroup(p.cmd.Process, syscall.SIGKILL)
-	}
+	p.group.end()
 	_ = p.cmd.Process.Kill() // it may have left the group
 	<-p.exited
 	closeAll(p.stdout, p.stderr)

@@ -119,11 +119,7 @@ func (t *Transport) get(ctx context.Context) (*conn, error) {
 	// Hiding the socket's ReadFrom keeps a small body in one packet with its headers.
 	c := &conn{Conn: socket, limited: io.LimitedReader{R: socket}, writer: bufio.NewWriter(struct{ io.Writer }{socket})}
 	c.reader, c.shut = bufio.NewReader(&c.limited), func() { _ = socket.Close() }
-	c.peek = func(fd uintptr) {
-		var one [1]byte
-		_, err := syscall.Read(int(fd), one[:]) // data or the end: either way it cannot be used
-		c.quiet = errors.Is(err, syscall.EAGAIN)
-	}
+	c.peek = func(fd uintptr) { c.quiet = isQuiet(fd) } // data or the end: either way it cannot be used
 	if c.raw, err = socket.(syscall.Conn).SyscallConn(); err != nil {
 		c.shut()
 		return nil, err
