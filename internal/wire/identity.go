@@ -16,8 +16,14 @@ const HeaderInstance = "Mcp-Gateway-Instance"
 // Instance tells this process from all others.
 var Instance = rand.Text()
 
-// BuildVersion returns the version that the Go toolchain stamped on this binary.
+// version is set by the linker's -X in a release.
+var version string
+
+// BuildVersion returns the version of the release, or else the one that the Go toolchain stamped on this binary.
 func BuildVersion() string {
+	if version != "" {
+		return version
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
