@@ -10,7 +10,6 @@ builds:
     goarch: [amd64, arm64]
     flags: [-trimpath]
     ldflags: ["-s -w -X github.com/mcpgateway/mcp-gateway/internal/wire.version=v{{ .Version }}"]
-    mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:
   - name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
@@ -19,9 +18,10 @@ archives:
     format_overrides:
       - {goos: windows, formats: [zip]}
     # Nothing of the machine that builds is recorded, so a commit always gives the same bytes.
-    builds_info: {owner: root, group: root, mode: 0755, mtime: "{{ .CommitDate }}"}
+    # The time is not the commit's, for which GoReleaser takes the present in a clone with no remote.
+    builds_info: {owner: root, group: root, mode: 0755, mtime: &time "2020-01-01T00:00:00Z"}
     files:
-      - {src: LICENSE, info: &text {owner: root, group: root, mode: 0644, mtime: "{{ .CommitDate }}"}}
+      - {src: LICENSE, info: &text {owner: root, group: root, mode: 0644, mtime: *time}}
       - {src: README.md, info: *text}
       - {src: CHANGELOG.md, info: *text}
       - {src: docs, info: *text}
@@ -32,3 +32,6 @@ checksum:
 
 changelog:
   disable: true # CHANGELOG.md is it
+
+release:
+  github: {owner: mcpgateway, name: mcp-gateway} # or else goreleaser check needs a remote
