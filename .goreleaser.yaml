@@ -10,6 +10,7 @@ builds:
     goarch: [amd64, arm64]
     flags: [-trimpath]
     ldflags: ["-s -w -X github.com/mcpgateway/mcp-gateway/internal/wire.version=v{{ .Version }}"]
+    mod_timestamp: "1577836800" # the time of the other files, below
 
 archives:
   - name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
@@ -19,9 +20,9 @@ archives:
       - {goos: windows, formats: [zip]}
     # Nothing of the machine that builds is recorded, so a commit always gives the same bytes.
     # The time is not the commit's, for which GoReleaser takes the present in a clone with no remote.
-    builds_info: {owner: root, group: root, mode: 0755, mtime: &time "2020-01-01T00:00:00Z"}
+    builds_info: {owner: root, group: root, mode: 0755}
     files:
-      - {src: LICENSE, info: &text {owner: root, group: root, mode: 0644, mtime: *time}}
+      - {src: LICENSE, info: &text {owner: root, group: root, mode: 0644, mtime: "2020-01-01T00:00:00Z"}}
       - {src: README.md, info: *text}
       - {src: CHANGELOG.md, info: *text}
       - {src: docs, info: *text}

@@ -63,7 +63,7 @@ func TestWhatAChildStartsEndsWithIt(t *testing.T) {
 	if p.stop(); unread != nil || err != nil {
 		t.Fatal(unread, err)
 	}
-	defer windows.CloseHandle(orphan)
+	defer func() { _ = windows.CloseHandle(orphan) }()
 	if event, err := windows.WaitForSingleObject(orphan, 20_000); event != windows.WAIT_OBJECT_0 {
 		t.Errorf("the child's child is left: %d, %v", event, err)
 	}

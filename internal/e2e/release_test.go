@@ -48,9 +48,11 @@ func TestReleaseArchiveDoesTheMainJob(t *testing.T) {
 		archive := filepath.Join(dist, name+extension)
 		contains(t, checksums, fmt.Sprintf("%x  %s\n", sha256.Sum256(must(os.ReadFile(archive))), name+extension))
 		folder := filepath.Join(unpack(t, archive), name)
-		for _, file := range []string{"LICENSE", "README.md", "CHANGELOG.md", "docs/install.md", "docs/images/console.png", "examples/gateway.yaml"} {
-			if _, err := os.Stat(filepath.Join(folder, file)); err != nil {
-				t.Error(err)
+		for _, file := range []string{binary, "LICENSE", "README.md", "CHANGELOG.md", "docs/install.md", "docs/images/console.png", "examples/gateway.yaml"} {
+			if info, err := os.Stat(filepath.Join(folder, file)); err != nil {
+				t.Fatal(err)
+			} else if extension != ".zip" { // whose times unpack does not keep
+				equal(t, "the year of "+file+", which must not be that of the build", info.ModTime().UTC().Year(), 2020)
 			}
 		}
 		checkExecutable(t, filepath.Join(folder, binary), to)
