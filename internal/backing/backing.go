@@ -1,4 +1,4 @@
-// Package backing starts real Redis and PostgreSQL servers on free loopback ports, for
+// Package backing starts real Redis, PostgreSQL and Kubernetes API servers on free loopback ports, for
 // tests and benchmarks.
 package backing
 

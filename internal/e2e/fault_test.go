@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	fullFaults = flag.Bool("full", false, "give TestFaultRun 20 kills and a database outage of 30 s")
+	fullFaults = flag.Bool("full", false, "give TestFaultRun 20 kills and a database outage of 30 s, and build all six release archives")
 	faultSeed  = flag.Uint64("seed", 1, "the seed of TestFaultRun's timing and victims")
 )
 

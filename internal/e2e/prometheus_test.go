@@ -23,10 +23,7 @@ const alertsFile, dashboardFile = "../../deploy/helm/files/alerts.yaml", "../../
 
 func prometheusCommand(t testing.TB, name string, args ...string) *exec.Cmd {
 	t.Helper()
-	if _, err := exec.LookPath(name); err != nil {
-		backing.Missing(t, "this needs "+name+": install the package prometheus")
-	}
-	return exec.CommandContext(t.Context(), name, args...)
+	return exec.CommandContext(t.Context(), backing.Program(t, name, "prometheus"), args...)
 }
 
 type alertRule struct {

@@ -22,8 +22,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
 
-const repository = "../.."
-
 type target struct{ os, arch string }
 
 // TestReleaseArchiveDoesTheMainJob is not parallel: its build would starve the
@@ -78,10 +76,7 @@ func TestReleaseArchiveDoesTheMainJob(t *testing.T) {
 // made. Without -full that is only the host's archive, compiled without the profile.
 func makeSnapshot(t *testing.T, host target) (dist string) {
 	t.Helper()
-	goreleaser, err := exec.LookPath("goreleaser")
-	if err != nil {
-		backing.Missing(t, "this needs GoReleaser 2 on the PATH: go install github.com/goreleaser/goreleaser/v2@latest")
-	}
+	goreleaser := backing.Program(t, "goreleaser", "goreleaser")
 	var config map[string]any
 	if err := yaml.Unmarshal(must(os.ReadFile(filepath.Join(repository, ".goreleaser.yaml"))), &config); err != nil {
 		t.Fatal(err)
