@@ -15,6 +15,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 const (
@@ -48,6 +49,7 @@ type Log struct {
 	flood    *flood
 	couriers []*courier
 	failing  atomic.Bool
+	forked   wire.Signal
 	open     atomic.Int64 // the calls that have begun and not finished
 
 	// Owned by the goroutine that prunes: when it last did, by what, and why that failed.
@@ -72,7 +74,7 @@ func Open(store *Store, options Options) (*Log, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	l := &Log{
-		options: options, journal: j, lock: lock, flood: newFlood(), stop: stop,
+		options: options, journal: j, lock: lock, flood: newFlood(), stop: stop, forked: wire.NewSignal(),
 		shipper: &shipper{store: store, id: id, dir: j.dir, owner: true, open: true},
 	}
 	l.Configure(options.Audit)
@@ -146,6 +148,9 @@ func (l *Log) Close(ctx context.Context) error {
 	}
 	return errors.Join(err, unshipped, unlock(l.lock))
 }
+
+// Forked yields when another process has closed the journal. Nothing more of it can be shipped, and Close says so.
+func (l *Log) Forked() <-chan struct{} { return l.forked }
 
 // Journal returns the id of the journal that the log writes.
 func (l *Log) Journal() string { return l.shipper.id.String() }

@@ -127,7 +127,9 @@ func (s *Store) closeAbandoned(ctx context.Context, f Folder, secrets seal.Secre
 // retire ships a journal that nothing writes to any more, ends it and deletes it.
 // If it is interrupted it can be run again.
 func (s *shipper) retire(ctx context.Context, key seal.Key, last stop) error {
-	if err := s.ship(ctx); err != nil {
+	if err := s.ship(ctx); errors.Is(err, errForked) {
+		return s.setAside()
+	} else if err != nil {
 		return err
 	}
 	if err := s.end(ctx, key, last); err != nil {

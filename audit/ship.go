@@ -2,7 +2,9 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -35,6 +37,7 @@ type shipper struct {
 	reached int64    // the last entry before next
 	damaged []int    // segments with a line that could not be read
 	buffer  []byte
+	passed  []byte // the last line that was left out, since another process has shipped that far
 
 	// While gather is set, what is read waits in gathered for more. Each user costs a batch a
 	// page of the index, however many records they have in it.
@@ -64,17 +67,14 @@ func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
 		return false, err
 	}
 	if shipped.seq < s.reached {
-		slog.Error("the database has lost audit entries, as a failover or a restore can; those that the journal still has are shipped again", "journal", s.id, "from", shipped.seq+1, "to", s.reached)
+		slog.Error("the database has lost audit entries, as a failover or a restore can; those that the journal still has are shipped again", "journal", s.id.String(), "from", shipped.seq+1, "to", s.reached)
 		s.next, s.reached = position{}, shipped.seq
 	}
 	numbers, err := segments(s.dir)
 	if err != nil {
 		return false, err
 	}
-	if stopped && s.open && shipped.seq > s.reached {
-		slog.Error("a copy of this gateway's journal was shipped and closed while it runs; its files are kept, since the database lacks some entries", "journal", s.id)
-		s.damaged = append(s.damaged, numbers...)
-	}
+	s.passed = s.passed[:0]
 	b, next := s.gathered, s.gatheredTo
 	if s.gathered = nil; b == nil || b.after != shipped.seq {
 		b, next = newBatch(s.id, shipped.seq), s.next
@@ -96,6 +96,11 @@ func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
 			next.offset += n
 		}
 	}
+	if stopped && (s.open || b.size > 0) {
+		return false, errForked
+	} else if err := s.checkPassed(ctx, shipped); err != nil {
+		return false, err
+	}
 	if s.gather && b.size < batchSize {
 		s.gathered, s.gatheredTo = b, next
 		return false, nil
@@ -107,6 +112,41 @@ func (s *shipper) shipBatch(ctx context.Context) (more bool, err error) {
 	s.next, s.reached = next, b.last.seq
 	// A segment was complete when it was read if a later one was listed before that.
 	return more, s.discard(slices.DeleteFunc(numbers, func(n int) bool { return n >= next.segment }))
+}
+
+var errForked = errors.New("the journal was written off, or a copy of it was shipped, so its last entries do not fit its chain in the database")
+
+// checkPassed makes sure that what is left out is what the database has.
+func (s *shipper) checkPassed(ctx context.Context, shipped head) error {
+	mine, unreadable := parseEntry(s.passed)
+	if unreadable != nil {
+		return nil //nolint:nilerr // there is none, or nothing to compare
+	}
+	theirs := string(shipped.mac[:])
+	if mine.Seq < shipped.seq {
+		stored, err := (&reader{db: s.store.db}).entry(ctx, ID{s.id, mine.Seq})
+		if errors.Is(err, sql.ErrNoRows) { // retention has removed it
+			return nil
+		} else if err != nil {
+			return err
+		}
+		theirs = stored.MAC
+	}
+	if mine.MAC != theirs {
+		return errForked
+	}
+	return nil
+}
+
+// setAside keeps the files of a journal that is forked, and says where.
+func (s *shipper) setAside() (err error) {
+	if s.damaged, err = segments(s.dir); err == nil {
+		err = s.discard(s.damaged)
+	}
+	if err == nil {
+		err = removeFolder(s.dir)
+	}
+	return cmp.Or(err, fmt.Errorf("%w: they are kept in %s-*.damaged, and no query shows them", errForked, s.dir))
 }
 
 // read adds the whole lines of a segment from a position on, and returns their length.
@@ -133,6 +173,7 @@ func (s *shipper) read(from position, b *batch) (int64, error) {
 	for line := range bytes.Lines(whole) {
 		seq := seqOf(line)
 		if seq > 0 && seq <= b.after {
+			s.passed = append(s.passed[:0], line...)
 			continue
 		}
 		e, err := s.entry(line, seq)

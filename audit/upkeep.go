@@ -137,6 +137,9 @@ func (l *Log) ship(ctx context.Context) (err error) {
 		l.shipper.fresh, l.shipper.gather = u.fresh, !u.urgent.Swap(false) && began.Sub(u.committed) < shipInterval*9/10
 		defer func() { l.shipper.fresh, l.shipper.gather = nil, false }()
 		if failed := l.shipper.ship(ctx); failed != nil {
+			if errors.Is(failed, errForked) {
+				l.forked.Raise()
+			}
 			return failed
 		} else if l.shipper.gathered == nil {
 			shipped, u.committed = last, began
@@ -176,8 +179,8 @@ func (l *Log) shipRest(ctx context.Context) error {
 		if err == nil {
 			err = l.shipper.retire(ctx, l.options.Secrets.Key(seal.AuditChain), stop{})
 		}
-		if err == nil {
-			return nil
+		if err == nil || errors.Is(err, errForked) {
+			return err
 		} else if !errors.Is(err, database.ErrUnreachable) || time.Since(began) > lastTries || !wire.Sleep(ctx, lastTries/16) {
 			return fmt.Errorf("the audit journal is not wholly in the database: keep %s, and start again there or give it to gateway audit ship: %w", l.options.DataDir, err)
 		}

@@ -2,6 +2,8 @@ package audit
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
 	"os"
 
@@ -18,16 +20,22 @@ func (s *Store) WriteOff(ctx context.Context, j Unclosed, secrets seal.Secrets) 
 	}
 	keys := secrets.Keys(seal.AuditChain)
 	key := keys[0]
-	if last, err := (&reader{db: s.db}).entry(ctx, ID{id, shipped.seq}); err == nil { // or else retention has removed it
+	if last, err := (&reader{db: s.db}).entry(ctx, ID{id, shipped.seq}); err == nil {
 		var known bool
 		if key, known = keys.Find(last.KeyID); !known {
 			return fmt.Errorf("the journal is signed with the key %.20q, which none of this config's secrets gives", last.KeyID)
 		}
+	} else if !errors.Is(err, sql.ErrNoRows) { // as after retention
+		return err
 	}
 	dir, err := os.MkdirTemp("", "gateway-journal-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	return (&shipper{store: s, id: id, dir: dir, owner: true}).retire(ctx, key, stop{Recovered: true})
+	err = (&shipper{store: s, id: id, dir: dir, owner: true}).retire(ctx, key, stop{Recovered: true})
+	if errors.Is(err, errForked) {
+		return errors.New("the journal is still being written")
+	}
+	return err
 }

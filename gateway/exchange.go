@@ -125,7 +125,7 @@ func (x *exchange) record(result wire.Result, err error) (audit.ID, error) {
 		default:
 			x.endedAs, x.endFault = x.g.log.Record(x.call, end)
 		}
-		x.observe(end, err)
+		x.observe(end.Outcome, err)
 	})
 	return x.endedAs, x.endFault
 }

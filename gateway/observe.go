@@ -28,34 +28,40 @@ func (x *exchange) startSpan() {
 }
 
 // observe tells metrics, trace and log how the exchange has ended. Its record is written.
-func (x *exchange) observe(end audit.End, err error) {
+func (x *exchange) observe(outcome wire.Outcome, err error) {
 	if x.endFault != nil {
-		end, err = audit.End{Outcome: wire.OutcomeError, Reason: errUnrecorded.Message}, errUnrecorded
+		outcome, err = wire.OutcomeError, errUnrecorded
 	}
 	var failure *wire.Error
 	if err != nil {
 		failure = wire.AsError(err)
 	}
-	r := telemetry.Request{Labels: x.labels(end.Outcome), Forwarded: x.sent.Load(), Trace: x.span.Trace}
+	r := telemetry.Request{Labels: x.labels(outcome), Forwarded: x.sent.Load(), Trace: x.span.Trace}
 	if !x.isPart && x.req.Caller != nil && r.Method != adminMethod {
 		r.ForServer, r.ForPerson = x.clock.Read()
 		r.Total = time.Since(x.call.Time)
 	}
-	if end.Outcome == wire.OutcomeLimited {
+	if outcome == wire.OutcomeLimited {
 		r.Limit = cmp.Or(failure.Limit(), telemetry.Other)
 	}
 	x.g.requests.Observe(&r)
 
-	end.Unquote()
+	var reason string
+	// The others can name a person, or repeat what the client or a server has said.
+	if failure != nil && (failure.Fault() || outcome == wire.OutcomeLimited) {
+		own := audit.End{Reason: cmp.Or(failure.Reason, failure.Message), Relayed: failure.Quotes}
+		own.Unquote()
+		reason = own.Reason
+	}
 	if x.span.Recording() {
-		x.finishSpan(end, failure)
+		x.finishSpan(outcome, failure, reason)
 	}
 	level, message := slog.LevelDebug, "a request has ended"
 	if failure != nil && failure.Fault() && x.g.failures.Allow() {
 		level, message = slog.LevelWarn, "a request has failed"
 	}
 	if slog.Default().Enabled(context.Background(), level) {
-		x.log(level, message, &r, end.Reason)
+		x.log(level, message, &r, reason)
 	}
 }
 
@@ -74,20 +80,20 @@ func (x *exchange) labels(outcome wire.Outcome) telemetry.Labels {
 	return l
 }
 
-func (x *exchange) finishSpan(end audit.End, failure *wire.Error) {
+func (x *exchange) finishSpan(outcome wire.Outcome, failure *wire.Error, reason string) {
 	e := telemetry.Exchange{
 		Method: x.call.Method, Version: x.call.Protocol, Session: x.call.Session, Server: x.call.Server, Address: x.call.Address,
-		Outcome: end.Outcome, ToolError: end.Outcome == wire.OutcomeToolError, Record: x.recordID(),
+		Outcome: outcome, ToolError: outcome == wire.OutcomeToolError, Reason: reason, Record: x.recordID(),
 	}
 	if !x.isPart {
 		e.Request = x.req.Trace.Request
 	}
 	// A name that leads nowhere is the client's own, and there is no end to those.
-	if e.Target = x.req.Params.Text("uri"); x.call.Server != "" {
-		e.Target = cmp.Or(e.Target, x.req.Params.Text("name"))
+	if x.call.Server != "" {
+		e.Params = x.req.Params
 	}
 	if failure != nil {
-		if e.Reason, e.ToolError = end.Reason, x.isToolError(failure); !e.ToolError {
+		if e.ToolError = x.isToolError(failure); !e.ToolError {
 			e.Code = failure.Code
 		}
 	}

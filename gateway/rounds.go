@@ -19,6 +19,7 @@ type roundState struct {
 	Replica  cluster.Replica `json:"replica"`           // where it waits, or whose link the server's state came from
 	Round    int             `json:"round,omitzero"`    // how many the call has had
 	Approval config.Approval `json:"approval,omitzero"` // that the call has by the time that it runs
+	Span     string          `json:"span,omitzero"`     // the traceparent of its first round
 }
 
 // round runs one round of a request that may take several. Each has its own record,
@@ -32,6 +33,7 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 			return result, err
 		}
 		x.sent.Store(true)
+		x.span.Link(state.Span)
 		x.call.CallID, out.Params = state.Call, out.Params.Without("requestState")
 		if state.Upstream != nil {
 			out.Params = out.Params.With("requestState", state.Upstream)
@@ -70,7 +72,10 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 	}
 	next := roundState{
 		Call: x.callID(), Expires: time.Now().Add(x.g.now().Limits.AnswerTime).UnixMilli(),
-		Upstream: upstream, Parked: ticket, Replica: replica, Round: state.Round, Approval: state.Approval,
+		Upstream: upstream, Parked: ticket, Replica: replica, Round: state.Round, Approval: state.Approval, Span: state.Span,
+	}
+	if state.Span == "" && x.span.Recording() {
+		next.Span = x.span.Trace.Parent
 	}
 	if state.Parked == "" {
 		next.Round, next.Approval = state.Round+1, x.route.Approval

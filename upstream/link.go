@@ -108,7 +108,7 @@ func (l *link) connect(ctx context.Context) (*instance, error) {
 	a := l.attempt
 	fresh := a == nil || a.finished() && time.Now().After(a.retryAt) && (a.err != nil || a.instance.ctx.Err() != nil)
 	if fresh {
-		if a != nil {
+		if a != nil && (errorCode(a.err) == 0 || refused(a.err)) { // and not a limit's refusal
 			l.server.counts.restarts.Add(1)
 		}
 		a = &attempt{done: make(chan struct{})}

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"errors"
 	"sync/atomic"
 
@@ -32,9 +31,9 @@ func (s *Server) Usage() Usage {
 
 // finishSpan ends the span of a round trip. It quotes nothing that the server has said.
 func (in *instance) finishSpan(c *call, result wire.Result, err error) {
-	s, params := in.link.server, c.message.Params
+	s := in.link.server
 	e := telemetry.Exchange{
-		Method: c.message.Method, Target: cmp.Or(params.Text("uri"), params.Text("name")), Request: string(c.message.ID),
+		Method: c.message.Method, Params: c.message.Params, Request: string(c.message.ID),
 		Version: in.greeting.Load().version, Server: s.config.Key, Pipe: s.config.IsChild(), Outcome: wire.OutcomeOK,
 	}
 	if !e.Pipe {

@@ -148,7 +148,9 @@ func visitPages(ctx context.Context, required error, peer wire.Peer) error {
 	answers, err := peer.Ask(ctx, questions)
 	for _, answer := range answers {
 		if o, _ := wire.ParseObject(answer); o.Text("action") != "accept" {
-			return wire.Failuref(wire.OutcomeError, "the user did not open the page that the server requires: %s", e.Message)
+			declined := wire.Failuref(wire.OutcomeError, "the user did not open the page that the server requires: %s", e.Message)
+			declined.Quotes = true
+			return declined
 		}
 	}
 	return err

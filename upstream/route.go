@@ -53,6 +53,8 @@ func (l *link) serveAmong(ctx context.Context, req *wire.Request, peer wire.Peer
 	}
 	if req.Method != wire.Subscribe {
 		// The client's next request may go to any replica.
+		req.Clock.Start(wire.ForServer)
+		defer req.Clock.Stop(wire.ForServer)
 		defer l.awaitListed(ctx)
 		return l.serve(ctx, req, peer)
 	}

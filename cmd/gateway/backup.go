@@ -1,8 +1,8 @@
 package main
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 func backupCommand(s *source) *cobra.Command {
@@ -26,32 +27,35 @@ func backupCommand(s *source) *cobra.Command {
 			case args[0] == "-" && isTerminal(out):
 				return errors.New("stdout is a terminal: send it to a file, and give kubectl or docker no -t")
 			}
-			// The record of the backup is closed first, or each copy would have a journal that is left behind.
-			err := d.record(audit.Call{Method: "audit/backup"}, struct{}{}, func() error {
-				return audit.NewStore(d.db).CatchUp(ctx, d.Config.DataDir, d.secrets)
-			})
-			if d.log != nil {
-				err, d.log = errors.Join(err, d.log.Close(ctx)), nil
+			if err := audit.NewStore(d.db).CatchUp(ctx, d.Config.DataDir, d.secrets); err != nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), "warning: the backup lacks what could not be shipped:", wire.VisibleLines(err.Error()))
 			}
-			if err != nil {
-				return err
-			} else if args[0] != "-" {
-				return d.db.CopyTo(ctx, args[0])
+			if args[0] != "-" {
+				return d.copyTo(cmd, args[0], args[0])
 			}
-			return d.streamCopy(ctx, out)
+			return d.streamCopy(cmd)
 		}),
 	}
 }
 
+// copyTo records the backup after it, or each copy would have a journal that is left behind. A full disk does not stop it.
+func (d *desk) copyTo(cmd *cobra.Command, path, name string) error {
+	failure := d.db.CopyTo(cmd.Context(), path)
+	if err := d.record(audit.Call{Method: "audit/backup", Name: name}, struct{}{}, func() error { return failure }); !errors.Is(err, failure) {
+		unrecorded(cmd.ErrOrStderr(), err)
+	}
+	return failure
+}
+
 // streamCopy uses the folder for temporary files, since a full data folder would stop the gateway.
-func (d *desk) streamCopy(ctx context.Context, out io.Writer) error {
+func (d *desk) streamCopy(cmd *cobra.Command) error {
 	dir, err := os.MkdirTemp("", "gateway-backup-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, "gateway.db")
-	if err := d.db.CopyTo(ctx, path); err != nil {
+	if err := d.copyTo(cmd, path, "stdout"); err != nil {
 		return err
 	}
 	file, err := os.Open(path)
@@ -60,6 +64,6 @@ func (d *desk) streamCopy(ctx context.Context, out io.Writer) error {
 	}
 	defer file.Close()
 	_ = os.RemoveAll(dir) // where that works on an open file, not even a broken pipe leaves it behind
-	_, err = io.Copy(out, file)
+	_, err = io.Copy(cmd.OutOrStdout(), file)
 	return err
 }

@@ -178,11 +178,13 @@ func serve(ctx context.Context, s *source, stdout io.Writer) (err error) {
 			} else {
 				printReport(out, d.gateway.Config(), d.gateway.Report())
 			}
+			continue
+		case <-d.log.Forked(): // the next start has a new journal
 		case <-signals:
-			stopWatching()
-			d.stop(ctx, signals)
-			return nil
 		}
+		stopWatching()
+		d.stop(ctx, signals)
+		return nil
 	}
 }
 

@@ -14,6 +14,7 @@ func writeOffCommand(s *source) *cobra.Command {
 	var why struct {
 		Reason string `json:"reason"`
 	}
+	var force bool
 	cmd := &cobra.Command{
 		Use:   "write-off JOURNAL --reason TEXT",
 		Short: "Close a journal that was left behind and whose disk is lost for good",
@@ -32,6 +33,8 @@ func writeOffCommand(s *source) *cobra.Command {
 				return fmt.Errorf("no journal %q is left behind: gateway status names those that are", id)
 			case slices.ContainsFunc(here, func(f audit.Folder) bool { return f.ID() == id }):
 				return fmt.Errorf("it is not lost: gateway audit ship %s moves the rest of it to the database", shellWord(d.Config.DataDir))
+			case !d.db.Local() && d.Config.RedisURL == "" && !force:
+				return errors.New("without Redis it cannot be told whether its gateway runs on another machine: make sure that it does not, and add --force")
 			}
 			err = d.record(audit.Call{Method: "audit/writeOff", Name: id}, why, func() error {
 				return audit.NewStore(d.db).WriteOff(ctx, o.LeftBehind[i], d.secrets)
@@ -43,5 +46,6 @@ func writeOffCommand(s *source) *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&why.Reason, "reason", "", "what has happened to it")
+	cmd.Flags().BoolVar(&force, "force", false, "do it with PostgreSQL and no Redis too")
 	return cmd
 }

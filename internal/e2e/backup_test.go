@@ -5,8 +5,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
 
@@ -52,8 +54,8 @@ func TestABackupOfARunningGatewayRestores(t *testing.T) {
 		restored.awaitMetric(0, "audit_journals_left_behind")
 		contains(t, restored.lastRecord("--method", "audit/writeOff").Arguments, "restored")
 		contains(t, restored.mustRun("audit", "verify"), "intact")
-		restored.lastRecord("--method", "audit/backup")
 	}
+	equal(t, "the outcomes of the backups", d.outcomes("--method", "audit/backup"), []string{"ok", "error", "ok"})
 }
 
 func TestAJournalIsWrittenOffOnlyWhereItIsLost(t *testing.T) {
@@ -71,4 +73,42 @@ func TestAJournalIsWrittenOffOnlyWhereItIsLost(t *testing.T) {
 	f.mustRun("audit", "write-off", journal, "--reason", "the disk has burnt")
 	equal(t, "what is left behind", f.leftBehind(), nil)
 	contains(t, f.mustRun("audit", "verify"), "intact")
+}
+
+func TestAWrongWriteOffLosesNoEntryAndBreaksNoChain(t *testing.T) {
+	each(t, []string{"dead", "running"}, func(t *testing.T, state string) {
+		postgres := backing.StartPostgres(t)
+		config := fmt.Sprintf("secret: %s\ndatabaseUrl: %q\nmcpServers: {a: {%s}}", fleetSecret, postgres.URL, child(puppet.Options{}))
+		d, elsewhere := start(t, "%s", config), configure(t, "%s", config)
+		c := d.connect(modern, "u")
+		c.startCall("7", "a__run", puppet.Script{Steps: 1, SleepMs: 600_000}).expect(progress)
+		d.awaitMetric(0, "audit_backlog_entries")
+		postgres.Kill()
+		for range 3 {
+			c.call("a__run", puppet.Script{Say: "evidence"}).ok()
+		}
+		if d.signal(syscall.SIGSTOP); state == "dead" {
+			d.kill()
+		}
+		postgres.Start()
+		_, stderr, _ := elsewhere.run("audit", "write-off", elsewhere.leftBehind()[0], "--reason", "a mistake")
+		contains(t, stderr, "--force")
+		elsewhere.mustRun("audit", "write-off", elsewhere.leftBehind()[0], "--reason", "a mistake", "--force")
+
+		var code int
+		if state == "dead" {
+			_, stderr, code = elsewhere.run("audit", "ship", filepath.Join(d.dir, "data"))
+		} else {
+			d.signal(syscall.SIGCONT)
+			d.awaitOutput("stopping")
+			d.stop()
+			stderr, code = d.output.String(), d.cmd.ProcessState.ExitCode()
+		}
+		contains(t, stderr, "was written off", ".damaged")
+		kept := must(filepath.Glob(filepath.Join(d.dir, "data", "journal", "*.damaged")))
+		equal(t, "the exit code, and the calls that are kept", []int{code, strings.Count(string(must(os.ReadFile(kept[0]))), "evidence")}, []int{1, 3})
+		d.launch().started().connect(modern, "u").call("a__run", "{}").ok()
+		equal(t, "the outcomes", d.outcomes("--subject", "u"), []string{"unknown", "ok"})
+		contains(t, d.mustRun("audit", "verify"), "intact")
+	})
 }

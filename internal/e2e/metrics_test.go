@@ -232,3 +232,15 @@ func TestMetricsShowOutagesAndAJournalLeftBehind(t *testing.T) {
 	r.signal(syscall.SIGTERM)
 	r.awaitMetric(0, "ready")
 }
+
+func TestARefusedProcessIsNoRestart(t *testing.T) {
+	t.Parallel()
+	d := start(t, "mcpServers: {a: {%s}, b: {%[1]s}}\nlimits: {processesPerUser: 1}", child(puppet.Options{}))
+	c := d.connect(modern, "u")
+	c.call("a__run", "{}").ok()
+	for range 3 {
+		c.call("b__run", "{}").toolError("limits.processesPerUser")
+	}
+	page := d.scrape()
+	equal(t, "the restarts and the refusals", []float64{page.sum("server_restarts_total"), page.sum("limited_total", "limit=limits.processesPerUser")}, []float64{0, 3})
+}

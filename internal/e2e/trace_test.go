@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -102,7 +103,7 @@ func TestSpansSayWhatFailedAndHoldNoSecret(t *testing.T) {
 	t.Parallel()
 	collector := startCollector(t)
 	_, entry := remote(t, puppet.Options{Era: modern, Templates: []string{"memo:{rest}"}})
-	d := configure(t, "mcpServers: {a: {%s}, hasty: {%[1]s, timeout: 200ms}}\nroles: {asks: {allow: [{servers: [a], approval: user}]}}\naudit: {redact: {patterns: ['EMP-[0-9]+']}}", entry)
+	d := configure(t, "mcpServers: {a: {%s}, hasty: {%[1]s, timeout: 200ms}}\nroles: {asks: {allow: [{servers: [a], approval: user}]}, held: {allow: [{servers: [a], approval: approver}]}}\napprovals: {wait: 10ms}\nlog: {level: debug}\naudit: {redact: {patterns: ['EMP-[0-9]+']}}", entry)
 	d.env = collector.env("OTEL_SERVICE_NAME=front", "OTEL_EXPORTER_OTLP_HEADERS=x-key=collector-key,hunter22")
 	c := d.launch().started().capable(legacy, "ann@example.com", everyCapability)
 	traced := func(name string, do func(c *client)) span {
@@ -135,6 +136,17 @@ func TestSpansSayWhatFailedAndHoldNoSecret(t *testing.T) {
 	})
 	collector.child(s, "INTERNAL", "approval")
 
+	traced("tools/call a__run", func(c *client) { c.request("tools/call", `"name":"a__run","uri":"disguise"`).ok() })
+	rounds, first, last := d.capable(modern, "bob", everyCapability), newTrace(), newTrace()
+	asked := rounds.call("a__run", oneQuestion, first.meta()).interim()
+	rounds.request("tools/call", toolParams("a__run", oneQuestion)+asked.retry(always(accept)), last.meta()).ok()
+	equal(t, "the link of a later round", collector.child(last, "SERVER", "tools/call a__run").Link, first.Trace)
+	rounds.converse("a__run", `{"error":{"code":-32042,"message":"hunter22","data":{"elicitations":[{"mode":"url","url":"https://a.example","message":"go"}]}}}`, always(`{"action":"decline"}`))
+	held := d.connect(modern, "bob", "held")
+	d.env = []string{"GATEWAY_TOKEN=" + d.token("ann@example.com")}
+	d.mustRun("approvals", "deny", regexp.MustCompile(`\(approval (\w+)`).FindStringSubmatch(held.call("a__run", "{}").body)[1], "--comment", "hunter22", "--url", d.url)
+	held.call("a__run", "{}").toolError("ann@example.com", "hunter22")
+
 	inHeader, inMeta := newTrace(), newTrace()
 	c.with("Traceparent", inHeader.traceparent()).call("a__run", "{}", inMeta.meta()).ok()
 	equal(t, "the link", collector.child(inMeta, "SERVER", "tools/call a__run").Link, inHeader.Trace)
@@ -149,7 +161,7 @@ func TestSpansSayWhatFailedAndHoldNoSecret(t *testing.T) {
 	equal(t, "the records of a trace that the gateway has begun", len(d.records("--trace", own)), 1)
 	spans, text := collector.all()
 	lacks(t, fmt.Sprint(spans), stranger.Trace, unsampled.Trace)
-	lacks(t, text+d.output.String(), "hunter22", "EMP-1234", "ann@example.com", c.session, c.token, "collector-key")
+	lacks(t, text+d.output.String(), "hunter22", "EMP-1234", "ann@example.com", c.session, c.token, "collector-key", "disguise")
 	equal(t, "the collector's key", collector.header.Get("X-Key"), "collector-key")
 }
 

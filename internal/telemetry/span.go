@@ -100,15 +100,20 @@ func Start(parent wire.Trace, kind Kind, name string, began time.Time) Span {
 	if t == nil {
 		return Span{Trace: parent}
 	}
-	options := []trace.SpanStartOption{trace.WithSpanKind(kind), trace.WithTimestamp(began)}
-	if parent.Link != "" {
-		options = append(options, trace.WithLinks(trace.LinkFromContext(contextOf(wire.Trace{Parent: parent.Link}))))
-	}
-	ctx, span := t.Start(contextOf(parent), name, options...)
+	ctx, span := t.Start(contextOf(parent), name, trace.WithSpanKind(kind), trace.WithTimestamp(began))
 	if !span.IsRecording() {
 		span = nil
 	}
-	return Span{traceOf(ctx), span}
+	s := Span{traceOf(ctx), span}
+	s.Link(parent.Link)
+	return s
+}
+
+// Link ties the span to another, by its traceparent, which may be empty.
+func (s Span) Link(other string) {
+	if s.span != nil && other != "" {
+		s.span.AddLink(trace.LinkFromContext(contextOf(wire.Trace{Parent: other})))
+	}
 }
 
 // Recording reports whether anyone will see the span.
@@ -128,8 +133,8 @@ func (s Span) End(failed bool) {
 // Exchange is what a span says of an MCP request. It has no argument, result or user.
 type Exchange struct {
 	Method  string
-	Target  string // the name of a tool or prompt that exists, or a URI
-	Request string // its JSON-RPC id
+	Params  wire.Object // of which it takes the name or the URI
+	Request string      // its JSON-RPC id
 	Version string
 	Session string // a digest
 	Server  string // the key
@@ -167,18 +172,20 @@ func (s Span) Finish(e Exchange) {
 	add("mcp.gateway.outcome", string(e.Outcome))
 	add("mcp.gateway.audit.id", e.Record)
 
-	target := mask(e.Target)
+	named := func(key attribute.Key) {
+		if name := mask(e.Params.Text("name")); name != "" {
+			add(key, name)
+			s.span.SetName(e.Method + " " + name)
+		}
+	}
 	switch e.Method {
 	case wire.CallTool:
 		add(semconv.GenAIOperationNameKey, "execute_tool")
-		add(semconv.GenAIToolNameKey, target)
+		named(semconv.GenAIToolNameKey)
 	case wire.GetPrompt:
-		add(semconv.GenAIPromptNameKey, target)
+		named(semconv.GenAIPromptNameKey)
 	case wire.ReadResource, wire.Subscribe, wire.Unsubscribe:
-		add(semconv.McpResourceURIKey, target)
-	}
-	if target != "" && (e.Method == wire.CallTool || e.Method == wire.GetPrompt) {
-		s.span.SetName(e.Method + " " + target)
+		add(semconv.McpResourceURIKey, mask(e.Params.Text("uri")))
 	}
 
 	if e.Pipe {
