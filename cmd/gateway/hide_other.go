@@ -3,3 +3,5 @@
 package main
 
 func hideFromChildren() {}
+
+func parentShows(string) bool { return false }

@@ -22,6 +22,7 @@ import (
 )
 
 func main() {
+	hideFromChildren()
 	if err := rootCommand().ExecuteContext(context.Background()); err != nil {
 		if telemetry.LogsJSON() {
 			slog.Error("the gateway has stopped", "error", err)

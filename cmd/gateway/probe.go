@@ -14,7 +14,8 @@ import (
 
 // probeCommand is for an image that has no other HTTP client.
 func probeCommand() *cobra.Command {
-	return &cobra.Command{
+	var wait time.Duration
+	cmd := &cobra.Command{
 		Use:   "probe [URL]",
 		Short: "Exit 0 if the gateway at URL, by default http://127.0.0.1:8080, is ready",
 		Args:  cobra.MaximumNArgs(1),
@@ -25,19 +26,31 @@ func probeCommand() *cobra.Command {
 			if err != nil || req.URL.Host == "" {
 				return fmt.Errorf("%q is not a URL such as http://127.0.0.1:8080", base)
 			}
-			// As the kubelet's probes, it sends nothing secret, and uses an address that no certificate names.
-			client := outbound.Client(nil, 5*time.Second)
-			client.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
-			resp, err := client.Do(req)
-			if err != nil {
-				return err
+			for began := time.Now(); ; time.Sleep(250 * time.Millisecond) {
+				if err := probe(req); err == nil {
+					fmt.Fprintln(cmd.OutOrStdout(), "ready")
+					return nil
+				} else if time.Since(began) >= wait {
+					return fmt.Errorf("%s is not ready: %w", req.URL.Host, err)
+				}
 			}
-			defer resp.Body.Close()
-			if resp.StatusCode != http.StatusOK {
-				return fmt.Errorf("%s is not ready: %w", req.URL.Host, outbound.Status(resp.StatusCode))
-			}
-			fmt.Fprintln(cmd.OutOrStdout(), "ready")
-			return nil
 		},
 	}
+	cmd.Flags().DurationVar(&wait, "wait", 0, "go on trying for this long")
+	return cmd
+}
+
+// probe checks no certificate. As the kubelet's, it sends nothing secret, and uses an address that none names.
+func probe(req *http.Request) error {
+	client := outbound.Client(nil, 5*time.Second)
+	client.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return outbound.Status(resp.StatusCode)
+	}
+	return nil
 }

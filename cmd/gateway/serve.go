@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/pprof"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -94,7 +95,6 @@ func serve(ctx context.Context, s *source, stdout io.Writer) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go paceCollector(ctx)
-	hideFromChildren()
 
 	d := &daemon{source: s}
 	s.Sources = config.Sources{}
@@ -104,6 +104,9 @@ func serve(ctx context.Context, s *source, stdout io.Writer) (err error) {
 	c, out := d.config, startLog(d.config, stdout)
 	if d.secrets, err = ensureSecrets(c); err != nil {
 		return err
+	}
+	if c.Secret != "" && slices.ContainsFunc(c.SortedServers(), (*config.Server).IsChild) && parentShows(c.Secret) {
+		slog.Warn("child processes can read the secret in the environment of the process that has started the gateway; in a container, drop all capabilities")
 	}
 	d.loaded.Store(&status.Config{Digest: c.Digest(d.secrets), Loaded: time.Now()})
 	if d.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", c.Listen); err != nil {

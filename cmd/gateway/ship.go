@@ -73,8 +73,13 @@ func ship(ctx context.Context, out io.Writer, c *config.Config, dir string, forc
 		return err
 	}
 	running, err := audit.Unshipped(c.DataDir)
-	fmt.Fprintf(out, "all of %s is in %s (journals closed: %d, still being written: %d)\n", c.DataDir, db.Place, max(len(journals)-len(running), 0), len(running))
-	return err
+	if err != nil {
+		return err
+	} else if running != nil { // whoever asks is about to delete the folder
+		return fmt.Errorf("all that %s has so far is in %s, but a gateway runs there and writes more", c.DataDir, db.Place)
+	}
+	fmt.Fprintf(out, "all of %s is in %s (journals closed: %d)\n", c.DataDir, db.Place, len(journals))
+	return nil
 }
 
 // refuseLiveCopies fails for a copy of a running replica's journal, whose chain would be forked.

@@ -16,7 +16,7 @@ config:
     gateway:
       allow: [{servers: [notes]}]
   audit: {payloads: none, retention: 7d} # the server can read this log; the main gateway keeps the real one
-  limits: {processesPerUser: 256} # all users arrive as one
+  limits: {processesPerUser: 256} # all users arrive as one, so only limits.processes should count
 
 persistence: {size: 1Gi}
 

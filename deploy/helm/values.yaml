@@ -25,6 +25,7 @@ config:
     timeout: 20s # how long running calls may go on when a pod stops
   limits:
     messageSize: 32MiB
+    processes: 32 # of users; raise it together with resources.limits.memory
 
 # Each of these three names a Secret in the release's namespace, and a key in it.
 secret: # signs tokens and the audit log

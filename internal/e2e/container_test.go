@@ -246,13 +246,17 @@ func TestTheImagesDefaultsServeACall(t *testing.T) {
 	}
 }
 
-func TestAReadableBinaryHidesItsEnvironmentToo(t *testing.T) {
+func TestAReadableGatewayHidesItsEnvironmentAndWarnsOfItsParents(t *testing.T) {
 	t.Parallel()
 	c := newContainer(t, 65532)
 	c.mount("/data", true)
-	c.put("/data/gateway.yaml", "{dataDir: ., listen: '0.0.0.0:8080', metricsListen: '0.0.0.0:9464'}")
-	c.start(gatewayBinary(t), "serve", "-c", "/data/gateway.yaml")
-	_, err := tool(c.command("cat", fmt.Sprintf("/proc/%d/environ", c.daemon.cmd.Process.Pid)))
+	c.put("/data/gateway.yaml", "{dataDir: ., listen: '0.0.0.0:8080', metricsListen: '0.0.0.0:9464', secret: '${SECRET}', mcpServers: {a: {command: npx}}}")
+	c.env = []string{"SECRET=" + fleetSecret}
+	c.start(backing.Program(t, "tini", "tini"), "-s", "--", gatewayBinary(t), "serve", "-c", "/data/gateway.yaml")
+	c.daemon.awaitOutput("can read the secret in the environment of the process that has started")
+	token := c.exec("gateway", "token", "-c", "/data/gateway.yaml", "--subject", "me", "--role", "admin")
+	child := c.daemon.stranger(modern, token).call("a__run", "{}").report().PID
+	_, err := tool(c.command("cat", fmt.Sprintf("/proc/%d/environ", processField(child, "PPid"))))
 	contains(t, fmt.Sprint(err), "Permission denied")
 	_, page := fetch(t, c.urlOf(9464)+"/metrics")
 	contains(t, page, "\nprocess_open_fds ", "\nprocess_resident_memory_bytes ")

@@ -42,6 +42,8 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 		"config.databaseUrl=postgres://a:b@c":                "set database.existingSecret",
 		"config.previousSecrets[0]=text":                     "previousSecrets[0] would put a secret into a ConfigMap",
 		"config.mcpServers.a.headers.Authorization=Bearer x": "would put a secret into a ConfigMap",
+		"config.mcpServers.a.args[0]=123456789012345678":     "in quotes",
+		"config.mcpServers.a.env.DEBUG=false":                "env: put DEBUG: false in quotes",
 		"ingress.enabled=true":                               "needs ingress.host",
 		"prometheusRule.enabled=true":                        "needs serviceMonitor.enabled",
 	} {

@@ -176,7 +176,10 @@ func testDefaultRelease(t *testing.T, n *namespace) {
 
 func testProductionRelease(t *testing.T, n *namespace) {
 	mustTool(t, n.apply(operatorKinds()))
-	n.run("kubectl", "wait", "--for=condition=Established", "customresourcedefinitions", "--all")
+	eventually(t, "the definitions", func() bool { // it fails at once for one that has no conditions yet
+		_, err := tool(n.command("kubectl", "wait", "--for=condition=Established", "customresourcedefinitions", "--all"))
+		return err == nil
+	})
 	n.run("kubectl", "create", "secret", "generic", "mcp-gateway-credentials", "--from-literal=secret="+fleetSecret)
 	secret := n.get("secret/mcp-gateway-credentials").Data
 	n.run("helm", "install", releaseName, chart, productionValues)

@@ -21,6 +21,14 @@
   {{- end }}
 {{- end }}
 {{- range $key, $server := .Values.config.mcpServers }}
+  {{- /* Helm has made 1.1 of 1.10, and false of off, before the chart sees them. */}}
+  {{- range $part := list "args" "env" "headers" }}
+    {{- range $name, $value := get ($server | default dict) $part | default list }}
+      {{- if or (not (kindIs "string" $value)) (has (toString $name) (list "true" "false")) }}
+        {{- fail (printf "config.mcpServers.%s.%s: put %v: %v in quotes, or Helm may change it" $key $part $name $value) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
   {{- range $name, $value := ($server | default dict).headers }}
     {{- if eq (lower $name) "authorization" }}
       {{- $_ := set $credentials (printf "mcpServers.%s.headers.%s" $key $name) $value }}
@@ -42,6 +50,9 @@
   {{- end }}
 {{- end }}
 
+{{- if not (regexMatch "^[a-z]" (include "gateway.name" .)) }}
+  {{- fail "a Service's name must start with a letter: choose another name for the release, or set fullnameOverride" }}
+{{- end }}
 {{- if and .Values.ingress.enabled (not .Values.ingress.host) }}
   {{- fail "ingress.enabled needs ingress.host" }}
 {{- end }}

@@ -28,6 +28,7 @@ spec:
   {{- with .Values.networkPolicy.egress }}
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+      to: [{namespaceSelector: {}}]
     {{- toYaml . | nindent 4 }}
   {{- end }}
 {{- end }}

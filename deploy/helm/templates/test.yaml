@@ -14,7 +14,7 @@ spec:
   containers:
     - name: probe
       {{- include "gateway.containerBasics" . | nindent 6 }}
-      args: [probe, "{{ include "gateway.scheme" . }}://{{ include "gateway.name" . }}:{{ .Values.service.port }}"]
+      args: [probe, --wait=20s, "{{ include "gateway.scheme" . }}://{{ include "gateway.name" . }}:{{ .Values.service.port }}"]
       resources:
         requests: {cpu: 10m, memory: 32Mi}
         limits: {cpu: 500m, memory: 128Mi}
