@@ -38,7 +38,7 @@ type term struct {
 }
 
 func newTerm(field Field, value string) term {
-	if field == FieldEmail {
+	if field == FieldEmail || field == FieldTrace {
 		value = strings.ToLower(value)
 	}
 	return term{field, value}

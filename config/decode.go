@@ -105,7 +105,7 @@ func setScalar(into reflect.Value, text string) error {
 		return target.UnmarshalText([]byte(text))
 	case *time.Duration:
 		if *target, _ = time.ParseDuration(text); *target <= 0 {
-			return errors.New("a duration with its unit, such as 30s, 5m or 24h")
+			return errors.New("a duration with its unit and above zero, such as 30s, 5m or 24h")
 		}
 	case *bool:
 		if *target = strings.EqualFold(text, "true"); !*target && !strings.EqualFold(text, "false") {

@@ -32,7 +32,7 @@ func checkCommand(s *source) *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 			faults, warnings := printReport(cmd.OutOrStdout(), c, gateway.Check(ctx, c, offline))
-			if _, err := telemetry.TraceProtocol(); err != nil {
+			if err := telemetry.CheckTracing(ctx); err != nil {
 				faults++
 				fmt.Fprintln(cmd.OutOrStdout(), "error:", err)
 			}

@@ -1,6 +1,9 @@
 # Three or more replicas behind ingress-nginx, watched by the Prometheus Operator.
 # Make the Secret first, as docs/kubernetes.md shows.
 
+image:
+  repository: registry.example.com/mcp-gateway
+
 autoscaling:
   enabled: true
   minReplicas: 3

@@ -110,7 +110,7 @@ podLabels: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}
-topologySpreadConstraints: []
+topologySpreadConstraints: [] # empty: over nodes, where possible
 priorityClassName: ""
 
 fullnameOverride: ""

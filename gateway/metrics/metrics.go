@@ -110,7 +110,9 @@ func (c collector) journal(p page) {
 	p.gauge("audit_backlog_entries", "Entries of this replica's journal that are not in the database yet.", float64(backlog.Entries))
 	p.flag("audit_journal_writable", "Whether the journal can be written. Otherwise requests are refused.", log.Healthy())
 	p.flag("audit_shipping_up", "Whether the last shipping of journals to the database has worked.", backlog.Problem == "")
-	p.flag("audit_delivery_up", "Whether no delivery of records to a SIEM is failing.", backlog.Undelivered == "")
+	if settings := c.Gateway.Config().Audit; settings.Stdout || settings.OTLP.URL != "" {
+		p.flag("audit_delivery_up", "Whether no delivery of records to a SIEM is failing.", backlog.Undelivered == "")
+	}
 	p.gauge("storage_bytes", storageHelp, float64(audit.JournalBytes(dataDir)), "store", "journal")
 	if free, size, err := diskSpace(dataDir); err == nil {
 		p.gauge("disk_free_bytes", "What can still be written to the disk of the data folder.", float64(free))

@@ -156,5 +156,6 @@ func LeftBehind(unclosed []audit.Unclosed, replicas []Replica) []audit.Unclosed 
 
 // Advice says what to do about a journal that is left behind.
 func Advice(j audit.Unclosed) string {
-	return fmt.Sprintf("replica %s left the journal %s open, and is not running: if it has died, start it again or give its data folder to gateway audit ship; if that is lost, see gateway audit write-off", j.Replica, j.Journal)
+	return fmt.Sprintf("replica %s left the journal %s open, and nothing writes to it any more: start a gateway on its data folder, "+
+		"or give that to gateway audit ship; if it is lost, as after a restore, use gateway audit write-off", j.Replica, j.Journal)
 }

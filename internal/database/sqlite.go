@@ -47,11 +47,11 @@ func (s sqlite) lock(context.Context, *sql.DB) (func(), error) {
 }
 
 func (s sqlite) exists(context.Context, *sql.DB) (bool, error) {
-	_, err := os.Stat(s.path)
+	info, err := os.Stat(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
-	return err == nil, err
+	return err == nil && info.Size() > 0, err // a backup that failed is empty
 }
 
 func (sqlite) id(ctx context.Context, db *sql.DB) (id string, err error) {

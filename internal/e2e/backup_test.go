@@ -55,6 +55,10 @@ func TestABackupOfARunningGatewayRestores(t *testing.T) {
 		contains(t, restored.lastRecord("--method", "audit/writeOff").Arguments, "restored")
 		contains(t, restored.mustRun("audit", "verify"), "intact")
 	}
+	empty := configure(t, "secret: %s", fleetSecret)
+	empty.write("gateway.db", "")
+	_, stderr, _ = empty.run("audit", "verify", "--data-dir", ".")
+	contains(t, stderr, "there is no audit log")
 	equal(t, "the outcomes of the backups", d.outcomes("--method", "audit/backup"), []string{"ok", "error", "ok"})
 }
 

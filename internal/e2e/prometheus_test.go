@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -99,7 +100,8 @@ func TestPrometheusAnswersEachQueryOfTheDashboard(t *testing.T) {
 	t.Parallel()
 	prometheusCommand(t, "prometheus")
 	_, entry := remote(t, puppet.Options{Era: modern, Tools: []string{"rare"}})
-	f := startFleet(t, "mcpServers: {a: {%s}, b: {%s}}\nroles: {nothing: {}}\nrateLimits: {rare: {tools: [rare], daily: 1}}", entry, child(puppet.Options{}))
+	f := startFleet(t, "mcpServers: {a: {%s}, b: {%s}}\nroles: {nothing: {}}\nrateLimits: {rare: {tools: [rare], daily: 1}}\naudit: {otlp: {%s}}",
+		entry, child(puppet.Options{}), serveHTTP(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	prometheus := startPrometheus(t, f.replicas)
 
 	ctx, stop := context.WithTimeout(t.Context(), 3*patience)

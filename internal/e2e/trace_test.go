@@ -104,7 +104,7 @@ func TestSpansSayWhatFailedAndHoldNoSecret(t *testing.T) {
 	collector := startCollector(t)
 	_, entry := remote(t, puppet.Options{Era: modern, Templates: []string{"memo:{rest}"}})
 	d := configure(t, "mcpServers: {a: {%s}, hasty: {%[1]s, timeout: 200ms}}\nroles: {asks: {allow: [{servers: [a], approval: user}]}, held: {allow: [{servers: [a], approval: approver}]}}\napprovals: {wait: 10ms}\nlog: {level: debug}\naudit: {redact: {patterns: ['EMP-[0-9]+']}}", entry)
-	d.env = collector.env("OTEL_SERVICE_NAME=front", "OTEL_EXPORTER_OTLP_HEADERS=x-key=collector-key,hunter22")
+	d.env = collector.env("OTEL_SERVICE_NAME=front", "OTEL_EXPORTER_OTLP_HEADERS=x-key=collector-key")
 	c := d.launch().started().capable(legacy, "ann@example.com", everyCapability)
 	traced := func(name string, do func(c *client)) span {
 		root := newTrace()
@@ -158,7 +158,7 @@ func TestSpansSayWhatFailedAndHoldNoSecret(t *testing.T) {
 	own := c.call("a__run", "{}").report().Header.Get("Traceparent")[3:35]
 	d.stop()
 	collector.child(span{Trace: own}, "SERVER", "tools/call a__run")
-	equal(t, "the records of a trace that the gateway has begun", len(d.records("--trace", own)), 1)
+	equal(t, "the records of a trace that the gateway has begun", len(d.records("--trace", strings.ToUpper(own))), 1)
 	spans, text := collector.all()
 	lacks(t, fmt.Sprint(spans), stranger.Trace, unsampled.Trace)
 	lacks(t, text+d.output.String(), "hunter22", "EMP-1234", "ann@example.com", c.session, c.token, "collector-key", "disguise")
@@ -222,11 +222,15 @@ func TestACollectorThatHangsStopsNothing(t *testing.T) {
 func TestWrongTraceVariablesAreNamed(t *testing.T) {
 	t.Parallel()
 	d := configure(t, "listen: 127.0.0.1:0")
-	for _, wrong := range []string{"OTEL_EXPORTER_OTLP_ENDPOINT=127.0.0.1:4317", "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http", "OTEL_TRACES_EXPORTER=zipkin"} {
+	for _, wrong := range []string{
+		"OTEL_EXPORTER_OTLP_ENDPOINT=127.0.0.1:4317", "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http", "OTEL_TRACES_EXPORTER=zipkin",
+		"OTEL_TRACES_SAMPLER=ratio", "OTEL_EXPORTER_OTLP_TIMEOUT=10s", "OTEL_EXPORTER_OTLP_HEADERS=a=b,hunter22", "OTEL_RESOURCE_ATTRIBUTES=prod",
+	} {
 		d.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + backing.FreeAddress(), wrong}
 		for _, command := range []string{"serve", "check"} {
 			stdout, stderr, code := d.run(command)
 			contains(t, stdout+stderr, strings.Split(wrong, "=")[0])
+			lacks(t, stdout+stderr, "hunter22")
 			equal(t, "the exit code of "+command, code, 1)
 		}
 	}

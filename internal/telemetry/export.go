@@ -3,10 +3,12 @@ package telemetry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,9 +36,9 @@ func otlpVariable(setting string) (name, value string) {
 	return name, strings.TrimSpace(os.Getenv(name))
 }
 
-// TraceProtocol returns the one in which the environment asks for traces, or "" if it asks for none.
+// traceProtocol returns the one in which the environment asks for traces, or "" if it asks for none.
 // https://opentelemetry.io/docs/specs/otel/configuration/sdk-environment-variables/
-func TraceProtocol() (string, error) {
+func traceProtocol() (string, error) {
 	exporter := strings.ToLower(strings.TrimSpace(os.Getenv("OTEL_TRACES_EXPORTER")))
 	endpointName, endpoint := otlpVariable("ENDPOINT")
 	protocolName, protocol := otlpVariable("PROTOCOL")
@@ -54,18 +56,16 @@ func TraceProtocol() (string, error) {
 	return protocol, nil
 }
 
-// StartTracing has spans made and exported until stop, if the environment asks for that.
-// mask takes the secrets out of a text, and bounds its length.
-func StartTracing(ctx context.Context, replica string, mask func(string) string) (stop func(), _ error) {
-	protocol, err := TraceProtocol()
-	if protocol == "" {
-		return func() {}, err
+// newProvider returns nil if the environment asks for no traces. It connects to nothing. The SDK
+// would go on without a setting that it cannot read, such as the share to sample; this fails.
+func newProvider(ctx context.Context, replica string) (_ *sdk.TracerProvider, protocol string, err error) {
+	if protocol, err = traceProtocol(); protocol == "" {
+		return nil, "", err
 	}
-	rarely := &rate.Sometimes{Interval: time.Minute}
-	otel.SetLogger(logr.New(settingsLog{}))
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
-		rarely.Do(func() { slog.Warn("spans are lost; calls go on", "error", mask(err.Error())) })
-	}))
+	faults := new(settingFaults)
+	otel.SetLogger(logr.New(faults))
+	defer otel.SetLogger(logr.Discard())
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { faults.add("OTEL_TRACES_SAMPLER or OTEL_TRACES_SAMPLER_ARG", err.Error()) }))
 	var exporter *otlptrace.Exporter
 	if protocol == "grpc" {
 		exporter, err = otlptracegrpc.New(ctx)
@@ -73,15 +73,41 @@ func StartTracing(ctx context.Context, replica string, mask func(string) string)
 		exporter, err = otlptracehttp.New(ctx)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("starting the exporter of traces: %w", err)
+		return nil, "", fmt.Errorf("starting the exporter of traces: %w", err)
 	}
 	self, err := resource.New(ctx, resource.WithTelemetrySDK(),
 		resource.WithAttributes(semconv.ServiceName(wire.Product), semconv.ServiceVersion(wire.BuildVersion()), semconv.ServiceInstanceID(replica)),
 		resource.WithFromEnv())
 	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+		return nil, "", fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
 	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(self))
+	if faults.first != nil {
+		return nil, "", errors.Join(faults.first, provider.Shutdown(ctx))
+	}
+	return provider, protocol, nil
+}
+
+// CheckTracing says what is wrong with the variables for traces.
+func CheckTracing(ctx context.Context) error {
+	provider, _, err := newProvider(ctx, "")
+	if provider != nil {
+		err = provider.Shutdown(ctx)
+	}
+	return err
+}
+
+// StartTracing has spans made and exported until stop, if the environment asks for that.
+// mask takes the secrets out of a text, and bounds its length.
+func StartTracing(ctx context.Context, replica string, mask func(string) string) (stop func(), _ error) {
+	provider, protocol, err := newProvider(ctx, replica)
+	if provider == nil {
+		return func() {}, err
+	}
+	rarely := &rate.Sometimes{Interval: time.Minute}
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
+		rarely.Do(func() { slog.Warn("spans are lost; calls go on", "error", mask(err.Error())) })
+	}))
 	tracing.Store(&tracer{provider.Tracer(wire.Product), mask})
 	slog.Info("traces are exported", "protocol", protocol)
 	return func() {
@@ -93,15 +119,23 @@ func StartTracing(ctx context.Context, replica string, mask func(string) string)
 	}, nil
 }
 
-// settingsLog takes what the SDK says of variables that it ignores. It leaves out their values, as one has credentials.
-type settingsLog struct{}
+// settingFaults is a [logr.LogSink] for what the exporter says of its variables.
+type settingFaults struct{ first error }
 
-func (settingsLog) Init(logr.RuntimeInfo)            {}
-func (settingsLog) Enabled(int) bool                 { return false }
-func (settingsLog) Info(int, string, ...any)         {}
-func (l settingsLog) WithValues(...any) logr.LogSink { return l }
-func (l settingsLog) WithName(string) logr.LogSink   { return l }
+func (*settingFaults) Init(logr.RuntimeInfo)            {}
+func (*settingFaults) Enabled(int) bool                 { return false }
+func (*settingFaults) Info(int, string, ...any)         {}
+func (f *settingFaults) WithValues(...any) logr.LogSink { return f }
+func (f *settingFaults) WithName(string) logr.LogSink   { return f }
 
-func (settingsLog) Error(_ error, step string, _ ...any) {
-	slog.Warn("an OTEL_ variable cannot be used, and is ignored", "step", step)
+func (f *settingFaults) Error(err error, step string, details ...any) {
+	name := "an OTEL_ variable"
+	if i := slices.Index(details, any("environment variable")); i >= 0 && i+1 < len(details) {
+		name = fmt.Sprint(details[i+1])
+	}
+	f.add(name, step+": "+err.Error())
+}
+
+func (f *settingFaults) add(name, why string) {
+	f.first = cmp.Or(f.first, fmt.Errorf("%s cannot be used: %s", name, why))
 }

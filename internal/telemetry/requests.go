@@ -62,7 +62,7 @@ func NewRequests(registry prometheus.Registerer, listed func(server, tool string
 	histogram := func(name, help string, buckets ...float64) *prometheus.HistogramVec {
 		return auto.NewHistogramVec(prometheus.HistogramOpts{Name: Prefix + name, Help: help, Buckets: buckets}, []string{"method", "server"})
 	}
-	long := []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 300}
+	long := []float64{.001, .002, .005, .01, .02, .05, .1, .2, .5, 1, 2, 5, 10, 30, 60, 120, 300}
 	return &Requests{
 		listed: listed, series: map[Labels]*series{}, tools: map[Labels]bool{},
 		count: auto.NewCounterVec(prometheus.CounterOpts{Name: Prefix + "requests_total", Help: "Requests that have ended, by the outcome of their audit record."},

@@ -20,6 +20,7 @@
     {{- $_ := set $credentials (printf "%s[%d]" $key $i) $secret }}
   {{- end }}
 {{- end }}
+{{- $senders := dict "audit.otlp" (dig "audit" "otlp" dict .Values.config) "approvals.webhook" (dig "approvals" "webhook" dict .Values.config) }}
 {{- range $key, $server := .Values.config.mcpServers }}
   {{- /* Helm has made 1.1 of 1.10, and false of off, before the chart sees them. */}}
   {{- range $part := list "args" "env" "headers" }}
@@ -29,9 +30,12 @@
       {{- end }}
     {{- end }}
   {{- end }}
-  {{- range $name, $value := ($server | default dict).headers }}
+  {{- $_ := set $senders (printf "mcpServers.%s" $key) $server }}
+{{- end }}
+{{- range $key, $sender := $senders }}
+  {{- range $name, $value := ($sender | default dict).headers }}
     {{- if eq (lower $name) "authorization" }}
-      {{- $_ := set $credentials (printf "mcpServers.%s.headers.%s" $key $name) $value }}
+      {{- $_ := set $credentials (printf "%s.headers.%s" $key $name) $value }}
     {{- end }}
   {{- end }}
 {{- end }}

@@ -31,9 +31,8 @@ spec:
       {{- with .Values.affinity }}
       affinity: {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with .Values.topologySpreadConstraints }}
-      topologySpreadConstraints: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- $overNodes := dict "topologyKey" "kubernetes.io/hostname" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" (dict "matchLabels" (include "gateway.selector" . | fromYaml)) }}
+      topologySpreadConstraints: {{- .Values.topologySpreadConstraints | default (list $overNodes) | toYaml | nindent 8 }}
       {{- with include "gateway.sidecars" . }}
       {{- . | nindent 6 }}
       {{- end }}
