@@ -9,6 +9,7 @@ builds:
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
     flags: [-trimpath]
+    tags: [grpcnotrace] # its unused debug page keeps the linker from dropping a quarter of the program
     ldflags: ["-s -w -X github.com/mcpgateway/mcp-gateway/internal/wire.version=v{{ .Version }}"]
     mod_timestamp: "1577836800" # the time of the other files, below
 

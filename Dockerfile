@@ -11,7 +11,7 @@ RUN go mod download
 COPY . .
 ARG VERSION=devel
 RUN --mount=type=cache,target=/root/.cache/go-build \
-    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
+    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -tags grpcnotrace \
     -ldflags "-s -w -X github.com/mcpgateway/mcp-gateway/internal/wire.version=$VERSION" -o /gateway ./cmd/gateway
 # Linux hides the environment and memory of a program that its user may run but not read.
 # That keeps the secret in tini's environment from child processes, which have the same user.

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -10,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"math"
 	"os"
 	"slices"
 	"time"
@@ -164,13 +166,15 @@ func (s *shipper) read(from position, b *batch) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	size := int(max(info.Size()-from.offset, 0))
-	s.buffer = slices.Grow(s.buffer[:0], size)[:size]
-	if _, err := file.ReadAt(s.buffer, from.offset); err != nil && !errors.Is(err, io.EOF) {
-		return 0, err
+	if s.buffer == nil {
+		s.buffer = make([]byte, 128<<10)
 	}
-	whole := s.buffer[:bytes.LastIndexByte(s.buffer, '\n')+1]
-	for line := range bytes.Lines(whole) {
+	var length int64
+	lines := bufio.NewScanner(io.NewSectionReader(file, from.offset, max(info.Size()-from.offset, 0)))
+	lines.Buffer(s.buffer, math.MaxInt)
+	for lines.Split(wholeLines); lines.Scan(); {
+		line := lines.Bytes()
+		length += int64(len(line))
 		seq := seqOf(line)
 		if seq > 0 && seq <= b.after {
 			s.passed = append(s.passed[:0], line...)
@@ -187,7 +191,15 @@ func (s *shipper) read(from position, b *batch) (int64, error) {
 			s.damaged = append(s.damaged, from.segment)
 		}
 	}
-	return int64(len(whole)), nil
+	return length, lines.Err()
+}
+
+// wholeLines is a [bufio.SplitFunc] that keeps line ends, and leaves out what is still being written.
+func wholeLines(data []byte, _ bool) (int, []byte, error) {
+	if end := bytes.IndexByte(data, '\n') + 1; end > 0 {
+		return end, data[:end], nil
+	}
+	return 0, nil, nil
 }
 
 func (s *shipper) entry(line []byte, seq int64) (*entry, error) {

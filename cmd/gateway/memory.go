@@ -20,8 +20,8 @@ func paceCollector(ctx context.Context) {
 	// A small heap would be collected many times a second. This is never touched, so it
 	// takes no memory, and only moves the collector's target.
 	defer runtime.KeepAlive(make([]byte, 12<<20))
-	// A large one is mostly open streams, and would be allowed to double.
-	const headroom, leastPercent, manyGoroutines = 40 << 20, 20, 1000
+	// A large one is mostly open streams or the journal's batches, and would be allowed to double.
+	const headroom, leastPercent, manyGoroutines = 24 << 20, 20, 1000
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	for percent, most := 100, 0; wire.Sleep(ctx, time.Second); {
 		metrics.Read(samples)
