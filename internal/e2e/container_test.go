@@ -167,27 +167,9 @@ func (c *container) exec(args ...string) string {
 
 // start returns once the gateway is ready.
 func (c *container) start(args ...string) *container {
-	d := c.daemon
-	d.t.Helper()
-	cmd, exited := c.command(args...), make(chan struct{})
-	cmd.Stdout, cmd.Stderr = &d.output, &d.output
-	if err := cmd.Start(); err != nil {
-		d.t.Fatal(err)
-	}
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait()
-	}()
-	d.cmd, d.exited = cmd, exited
-	d.t.Cleanup(func() {
-		if d.cmd == cmd {
-			d.stop()
-			if lacks(d.t, d.output.String(), "DATA RACE", "panic"); d.t.Failed() {
-				d.t.Logf("the container's output:\n%.20000s", d.output.String())
-			}
-		}
-	})
-	d.ready()
+	c.daemon.t.Helper()
+	c.daemon.keep(c.command(args...))
+	c.daemon.ready()
 	return c
 }
 

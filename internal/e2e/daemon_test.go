@@ -108,10 +108,10 @@ var (
 	starting  = regexp.MustCompile(`(?m)^(\w+) .* starting `)
 )
 
-func (d *daemon) launch(args ...string) *daemon {
+// keep starts the gateway's process, and stops it at the end of the test.
+func (d *daemon) keep(cmd *exec.Cmd) {
 	d.t.Helper()
-	before := len(d.output.String())
-	cmd, exited := d.command(context.Background(), append([]string{"serve", "--listen", cmp.Or(d.address, "127.0.0.1:0")}, args...)...), make(chan struct{})
+	exited := make(chan struct{})
 	cmd.Stdout, cmd.Stderr = &d.output, &d.output
 	if err := cmd.Start(); err != nil {
 		d.t.Fatal(err)
@@ -130,10 +130,16 @@ func (d *daemon) launch(args ...string) *daemon {
 			}
 		}
 	})
+}
+
+func (d *daemon) launch(args ...string) *daemon {
+	d.t.Helper()
+	before := len(d.output.String())
+	d.keep(d.command(context.Background(), append([]string{"serve", "--listen", cmp.Or(d.address, "127.0.0.1:0")}, args...)...))
 	eventually(d.t, "the gateway to listen", func() bool {
 		found := listening.FindStringSubmatch(d.output.String()[before:])
 		select {
-		case <-exited:
+		case <-d.exited:
 			d.t.Fatalf("the gateway exited: %s", d.output.String())
 		default:
 		}
