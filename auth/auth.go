@@ -26,6 +26,9 @@ type Authenticator struct {
 	keys     seal.Keys
 	registry *registry.Mirror
 	keySets  map[string]*keySet // by issuer
+	signIn   *SignIn            // nil if there is none
+	logins   *registry.Vault[Login]
+	stubs    *seal.Box[stub]
 
 	anonymous *wire.Caller // nil if a token is required
 
@@ -46,6 +49,10 @@ func New(c *config.Config, rules *policy.Policy, secrets seal.Secrets, mirror *r
 	a := &Authenticator{
 		config: c, policy: rules, keys: secrets.Keys(seal.Tokens), registry: mirror,
 		keySets: map[string]*keySet{}, verified: map[string]verified{},
+		logins: registry.NewVault[Login](mirror.Store, "login"), stubs: seal.NewBox[stub](secrets, seal.Logins),
+	}
+	if c.Auth.SignIn != nil {
+		a.signIn = newSignIn(c.Auth.SignIn)
 	}
 	for _, issuer := range c.Auth.Issuers {
 		set := newKeySet(&issuer)
@@ -93,7 +100,10 @@ func (a *Authenticator) Identify(header string, direct bool) (*wire.Caller, erro
 		if roles := a.policy.Misnamed(v.caller); len(roles) > 0 {
 			slog.Warn("a user does not have the roles whose members name their email address: name their subject", "roles", roles, "subject", v.caller.Subject)
 		}
-		a.remember(strings.Clone(token), v) // and not the header around it
+		if token = strings.Clone(token); v.from != nil { // and not the header around it
+			v.caller.Token = token
+		}
+		a.remember(token, v)
 		a.registry.Saw(v.caller)
 	}
 	return v.caller, a.Admit(v.caller)
@@ -102,6 +112,9 @@ func (a *Authenticator) Identify(header string, direct bool) (*wire.Caller, erro
 func (a *Authenticator) verify(token string) (v verified, err error) {
 	if id, isKey := registry.KeyID(token); isKey {
 		v.caller, err = a.verifyKey(id, token)
+		return v, err
+	} else if id, _ := loginID(token); id != "" {
+		v.caller, err = a.verifyLogin(token)
 		return v, err
 	}
 	return a.verifyJWT(token)
@@ -117,7 +130,7 @@ func (a *Authenticator) remember(token string, v verified) {
 	a.verified[token] = v
 }
 
-// Admit fails for a caller who is blocked, or whose key is revoked.
+// Admit fails for a caller who is blocked, or whose key or sign-in is revoked.
 func (a *Authenticator) Admit(c *wire.Caller) error {
 	state, err := a.registry.Current()
 	if err != nil {
@@ -143,6 +156,8 @@ func Admit(state *registry.State, c *wire.Caller) error {
 		return wire.Errorf(wire.CodeUnauthenticated, "an administrator has blocked the token").Because(wire.OutcomeUnauthenticated, b.Why())
 	case b != nil:
 		return wire.Errorf(wire.CodeForbidden, "an administrator has blocked your access").Because(wire.OutcomeDenied, b.Why())
+	case state.Revoked(c.CredentialID):
+		return errLoginEnded
 	case c.Issuer == config.OwnIssuer && registry.IsKeyID(c.CredentialID):
 		if key := state.Key(c.CredentialID); key == nil || !key.Revoked.IsZero() {
 			return errRevoked

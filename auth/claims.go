@@ -26,6 +26,8 @@ func (e *ScopeError) Error() string { return "the token lacks the scope " + e.Mi
 // assigned. It checks all but the signature and the times. An error can come with a caller.
 func Describe(c *config.Config, issuer string, claims wire.Object) (*wire.Caller, error) {
 	switch i := slices.IndexFunc(c.Auth.Issuers, func(i config.Issuer) bool { return i.Issuer == issuer }); {
+	case claims.Has(loginClaim):
+		return describeLogin(c, issuer, claims)
 	case i >= 0:
 		return describeOutside(c, &c.Auth.Issuers[i], claims)
 	case issuer == config.OwnIssuer:
@@ -43,7 +45,7 @@ func describeOutside(c *config.Config, from *config.Issuer, claims wire.Object) 
 	if json.Unmarshal(claims.Value(), &registered) != nil {
 		return nil, errNotJWT
 	}
-	caller := ReadClaims(from, claims)
+	caller := ReadClaims(&from.Provider, claims)
 	if caller.Subject == "" {
 		return nil, fmt.Errorf("the token names no user: its claim %q is missing, or is not text", from.SubjectClaim)
 	} else if registered.ExpiresAt != nil {
@@ -67,7 +69,7 @@ func describeOutside(c *config.Config, from *config.Issuer, claims wire.Object) 
 }
 
 // ReadClaims returns what an issuer's claims say of their user. It checks nothing.
-func ReadClaims(from *config.Issuer, claims wire.Object) *wire.Caller {
+func ReadClaims(from *config.Provider, claims wire.Object) *wire.Caller {
 	caller := &wire.Caller{Issuer: from.Issuer, CredentialID: idIn(claims), Claims: claims}
 	caller.Subject, _ = wire.Unquote(claimAt(claims, from.SubjectClaim))
 	caller.Email, _ = wire.Unquote(claimAt(claims, from.EmailClaim))
@@ -100,6 +102,10 @@ func CheckProfile(c *wire.Caller, profile string) error {
 	}
 	return nil
 }
+
+// ErrDelegated refuses, for anything but MCP, a token that a user has let an MCP client have.
+var ErrDelegated = wire.Errorf(wire.CodeForbidden, "the token was issued to an MCP client, and is good only for MCP: sign in to the console, or use an API key").
+	Because(wire.OutcomeDenied, "")
 
 // idIn returns a token's id. Entra ID has its own name for that.
 func idIn(claims wire.Object) string { return cmp.Or(claims.Text("jti"), claims.Text("uti")) }

@@ -72,6 +72,9 @@ func (a *Authenticator) verifyJWT(text string) (v verified, _ error) {
 	case err != nil && !errors.Is(err, jwt.ErrTokenInvalidClaims):
 		return v, errors.New("the token's signature is wrong")
 	}
+	if claims.all.Has(loginClaim) {
+		return v, errors.New("the token has the claim " + loginClaim + ", which only the gateway sets")
+	}
 	caller, refusal := Describe(a.config, claims.Issuer, claims.all)
 	if v.caller = caller; caller != nil && caller.CredentialID == "" {
 		caller.CredentialID = digestOf(text)
@@ -121,6 +124,9 @@ func unknownIssuer(c *config.Config, issuer string) error {
 			return fmt.Errorf("the token's issuer (iss) is %+.200q, which differs from the configured one in its last slash", issuer)
 		}
 	}
+	if c.Auth.SignIn != nil && c.Auth.SignIn.Issuer == issuer {
+		return fmt.Errorf("the token's issuer (iss) %+.200q signs users in, and its own tokens are not taken unless it is under auth.issuers", issuer)
+	}
 	return fmt.Errorf("the token's issuer (iss) %+.200q is not one that the gateway trusts", issuer)
 }
 
@@ -134,6 +140,8 @@ func digestOf(token string) string {
 // it. It reports false for any other text.
 func CredentialID(text string) (string, bool) {
 	if id, isKey := registry.KeyID(text); isKey {
+		return id, true
+	} else if id, _ := loginID(text); id != "" {
 		return id, true
 	}
 	var claims payload

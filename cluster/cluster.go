@@ -145,6 +145,9 @@ func (c *Cluster) Name() string { return c.name }
 // Shared reports whether there can be other replicas.
 func (c *Cluster) Shared() bool { return c.redis != nil }
 
+// Behind returns how many rotations ago the secret is that every replica has.
+func (c *Cluster) Behind() int { return c.members.Load().behind }
+
 // FirstID returns where to start numbering requests that share a session with those of other replicas.
 func (c *Cluster) FirstID() int64 {
 	if !c.Shared() {

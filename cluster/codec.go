@@ -54,7 +54,7 @@ func (l keyList) rotations() int { return strings.Count(string(l), ",") }
 func (c *Cluster) key(kind, name string) string { return kind + ":" + c.names.Digest([]byte(name)) }
 
 func (c *Cluster) seal(key string, value any) []byte {
-	return c.cipher.SealAsOf(c.members.Load().behind, encode(value), []byte(key))
+	return c.cipher.SealAsOf(c.Behind(), encode(value), []byte(key))
 }
 
 func open[T any](c *Cluster, key string, sealed []byte) (value T, err error) {

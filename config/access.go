@@ -27,28 +27,45 @@ const (
 // Auth says who is let in.
 type Auth struct {
 	Issuers        []Issuer `yaml:"issuers"`
+	SignIn         *SignIn  `yaml:"signIn"` // nil if there is none
 	LocalTokens    bool     `yaml:"localTokens"`
 	AnonymousRoles []string `yaml:"anonymousRoles"`
 }
 
-// Issuer is an identity provider whose access tokens are accepted.
+// Provider is an identity provider, and how its claims are read.
+type Provider struct {
+	Issuer       string `yaml:"issuer"`
+	Name         string `yaml:"name"` // what members call it
+	TLS          TLS    `yaml:"tls"`
+	SubjectClaim string `yaml:"subjectClaim"`
+	EmailClaim   string `yaml:"emailClaim"`
+	GroupsClaim  Words  `yaml:"groupsClaim"`
+}
+
+// Issuer is a provider whose access tokens are accepted.
 type Issuer struct {
-	Issuer         string `yaml:"issuer"`
-	Name           string `yaml:"name"` // what members call it
+	Provider
 	Audience       Words  `yaml:"audience"`
 	JWKSURL        string `yaml:"jwksUrl"` // empty: discovered
-	TLS            TLS    `yaml:"tls"`
-	SubjectClaim   string `yaml:"subjectClaim"`
-	EmailClaim     string `yaml:"emailClaim"`
-	GroupsClaim    Words  `yaml:"groupsClaim"`
-	Scopes         Words  `yaml:"scopes"` // that clients are told to ask for
+	Scopes         Words  `yaml:"scopes"`  // that clients are told to ask for
 	RequiredScopes Words  `yaml:"requiredScopes"`
+}
+
+// Providers returns those of the issuers, and then that of the sign-in if it is another.
+func (a *Auth) Providers() (all []*Provider) {
+	for i := range a.Issuers {
+		all = append(all, &a.Issuers[i].Provider)
+	}
+	if a.SignIn != nil && !slices.ContainsFunc(all, func(p *Provider) bool { return p.Issuer == a.SignIn.Issuer }) {
+		all = append(all, &a.SignIn.Provider)
+	}
+	return all
 }
 
 // IssuerNamed returns the issuer that has this name or URL, or the gateway's own.
 func (a *Auth) IssuerNamed(name string) (string, error) {
 	names := []string{ownName}
-	for _, i := range a.Issuers {
+	for _, i := range a.Providers() {
 		if names = append(names, i.Name); name == i.Name || name == i.Issuer {
 			return i.Issuer, nil
 		}
@@ -72,10 +89,10 @@ func (a *Auth) Members(entry string) ([]Member, error) {
 	issuers, rest := []string{OwnIssuer}, entry
 	isBare := func(text string) bool { return strings.HasPrefix(text, "user:") || strings.HasPrefix(text, "group:") }
 	if isBare(entry) {
-		if len(a.Issuers) > 1 {
-			return nil, errors.New("must name its issuer, since there are several, as in " + a.Issuers[0].Name + "/" + entry)
-		} else if len(a.Issuers) == 1 {
-			issuers = append(issuers, a.Issuers[0].Issuer)
+		if all := a.Providers(); len(all) > 1 {
+			return nil, errors.New("must name its issuer, since there are several, as in " + all[0].Name + "/" + entry)
+		} else if len(all) == 1 {
+			issuers = append(issuers, all[0].Issuer)
 		}
 	}
 	for i := 0; i < len(entry) && !isBare(rest); i++ {

@@ -22,10 +22,13 @@ func (l *loader) checkAccess(fault faulter) {
 	c := l.config
 	l.conditions = map[string]*condition.Condition{}
 	if _, given := l.places["auth.localTokens"]; !given {
-		c.Auth.LocalTokens = len(c.Auth.Issuers) == 0
+		c.Auth.LocalTokens = len(c.Auth.Providers()) == 0
 	}
 	for i := range c.Auth.Issuers {
 		l.checkIssuer(i, fault)
+	}
+	if c.Auth.SignIn != nil {
+		l.checkSignIn(fault)
 	}
 	if !l.SkipRules {
 		c.checkRoleNames("auth.anonymousRoles", c.Auth.AnonymousRoles, fault)
@@ -59,44 +62,43 @@ func (l *loader) checkWebhook(hook *Webhook, key string, fault faulter) {
 }
 
 func (l *loader) checkIssuer(index int, problem faulter) {
-	all := l.config.Auth.Issuers
-	i := &all[index]
+	i := &l.config.Auth.Issuers[index]
 	fault := func(key, format string, args ...any) {
 		problem(fmt.Sprintf("auth.issuers[%d].%s", index, key), format, args...)
 	}
-	switch {
-	case i.Issuer == "" || i.JWKSURL == "" && webURL(i.Issuer) == nil || strings.ContainsFunc(i.Issuer, unicode.IsSpace):
-		fault("issuer", "must be the provider's URL, exactly as its tokens have it in iss")
-	case strings.Contains(i.Issuer, "/.well-known/"):
-		fault("issuer", "must be the provider's URL without /.well-known/…, exactly as its tokens have it in iss")
-	case slices.Contains([]string{OwnIssuer, Anonymous, CommandLine}, i.Issuer):
-		fault("issuer", "%+q is one of the gateway's own", i.Issuer)
-	}
+	l.checkProvider(&i.Provider, l.config.Auth.Providers()[:index], i.JWKSURL == "", fault)
 	if withoutQuery, _, _ := strings.Cut(i.JWKSURL, "?"); i.JWKSURL != "" && webURL(withoutQuery) == nil {
 		fault("jwksUrl", "must be a URL that starts with https:// or http://")
 	}
 	if len(i.Audience) == 0 || slices.Contains(i.Audience, "") {
 		fault("audience", "must be what tokens for this gateway have in aud, or a token for any other service would do")
 	}
-	for key, scopes := range map[string]Words{"scopes": i.Scopes, "requiredScopes": i.RequiredScopes} {
-		if slices.ContainsFunc(scopes, func(scope string) bool { return !validScope.MatchString(scope) }) {
-			fault(key, "must be a list of scopes, each with no space or quote")
-		}
-	}
-	_, place, _ := strings.Cut(i.Issuer, "://")
-	i.Name, i.SubjectClaim = cmp.Or(i.Name, strings.TrimSuffix(place, "/"), i.Issuer), cmp.Or(i.SubjectClaim, "sub")
-	if i.EmailClaim = cmp.Or(i.EmailClaim, "email"); i.GroupsClaim == nil {
-		i.GroupsClaim = Words{"groups"}
-	}
-	if i.Scopes == nil {
+	checkScopes("scopes", i.Scopes, fault)
+	if checkScopes("requiredScopes", i.RequiredScopes, fault); i.Scopes == nil {
 		i.Scopes = i.RequiredScopes
 	}
-	if slices.ContainsFunc(all[:index], func(other Issuer) bool { return other.Issuer == i.Issuer }) {
-		fault("issuer", "is listed twice: audience can be a list")
-	} else if i.Name == ownName || slices.ContainsFunc(all[:index], func(other Issuer) bool { return other.Name == i.Name }) {
-		fault("name", "%+q is taken", i.Name)
+}
+
+func (l *loader) checkProvider(p *Provider, earlier []*Provider, discovered bool, fault faulter) {
+	switch {
+	case p.Issuer == "" || discovered && webURL(p.Issuer) == nil || strings.ContainsFunc(p.Issuer, unicode.IsSpace):
+		fault("issuer", "must be the provider's URL, exactly as its tokens have it in iss")
+	case strings.Contains(p.Issuer, "/.well-known/"):
+		fault("issuer", "must be the provider's URL without /.well-known/…, exactly as its tokens have it in iss")
+	case slices.Contains([]string{OwnIssuer, Anonymous, CommandLine}, p.Issuer):
+		fault("issuer", "%+q is one of the gateway's own", p.Issuer)
 	}
-	l.readTLS(&i.TLS, l.dir, fault)
+	_, place, _ := strings.Cut(p.Issuer, "://")
+	p.Name, p.SubjectClaim = cmp.Or(p.Name, strings.TrimSuffix(place, "/"), p.Issuer), cmp.Or(p.SubjectClaim, "sub")
+	if p.EmailClaim = cmp.Or(p.EmailClaim, "email"); p.GroupsClaim == nil {
+		p.GroupsClaim = Words{"groups"}
+	}
+	if slices.ContainsFunc(earlier, func(other *Provider) bool { return other.Issuer == p.Issuer }) {
+		fault("issuer", "is listed twice: audience can be a list")
+	} else if p.Name == ownName || slices.ContainsFunc(earlier, func(other *Provider) bool { return other.Name == p.Name }) {
+		fault("name", "%+q is taken", p.Name)
+	}
+	l.readTLS(&p.TLS, l.dir, fault)
 }
 
 func (c *Config) checkRoleNames(key string, roles []string, fault faulter) {

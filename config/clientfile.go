@@ -59,6 +59,7 @@ var clientKeys = map[string]string{
 	"serverUrl":     "url",
 	"disabledTools": "excludeTools",
 	"timeout":       "",
+	"auth":          "",
 }
 
 // bareVariable matches how Gemini CLI's users name a variable. Anywhere else in a

@@ -46,6 +46,9 @@ type Config struct {
 	Limits          Limits                `yaml:"limits"`
 	LLM             LLM                   `yaml:"llm"`
 
+	// BaseURL is PublicURL, or else that of the listener. It is set by whoever listens.
+	BaseURL string `json:"-"`
+
 	Files    []string // the files that were read, the main one first
 	Disabled []string // the keys of the servers that are switched off
 }
@@ -69,6 +72,8 @@ type Server struct {
 	Headers   map[string]string `yaml:"headers"`
 	TLS       TLS               `yaml:"tls"`
 	Transport string            `yaml:"transport"`
+
+	Auth *Credential `yaml:"auth"` // nil if there is none
 
 	Namespace    *string   `yaml:"namespace"` // never nil once loaded
 	IncludeTools []string  `yaml:"includeTools"`

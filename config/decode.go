@@ -32,8 +32,7 @@ type decoder struct {
 // planned lists keys that have a meaning in this product but no code behind them
 // in this version. They are refused like any unknown key, in clearer words.
 var planned = map[reflect.Type][]string{
-	reflect.TypeFor[Server](): {"openapi", "database", "auth"},
-	reflect.TypeFor[Auth]():   {"signIn"},
+	reflect.TypeFor[Server](): {"openapi", "database"},
 }
 
 func (d *decoder) decode(node *yaml.Node, into reflect.Value, at place) {
@@ -204,6 +203,12 @@ func mapping(entries []entry) *yaml.Node {
 		node.Content = append(node.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: e.key, Line: e.at.line}, e.value)
 	}
 	return node
+}
+
+// without returns an entry whose map lacks some keys.
+func (d *decoder) without(e entry, keys ...string) entry {
+	e.value = mapping(slices.DeleteFunc(d.entries(e.value, e.at), func(inner entry) bool { return slices.Contains(keys, inner.key) }))
+	return e
 }
 
 // conditionKey matches where a condition stands, and not a header or a variable that is called so.

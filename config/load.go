@@ -19,7 +19,7 @@ import (
 type Options struct {
 	// Listen and DataDir, when set, replace the file's values.
 	Listen, DataDir string
-	// SkipServers leaves Servers, LLM, Approvals and Audit.OTLP empty and reads no certificate, for a
+	// SkipServers leaves Servers, LLM, Approvals, Audit.OTLP and the clients of Auth.SignIn empty and reads no certificate, for a
 	// command that serves nothing and so should not need those credentials.
 	SkipServers bool
 	// Outline, beside SkipServers, has Servers filled with how their items are named.
@@ -110,8 +110,13 @@ func (l *loader) ownFile(path string) {
 		case l.SkipStores && (e.key == "redisUrl" || e.key == "databaseUrl"), l.SkipSecret && slices.Contains([]string{"secret", "previousSecrets", "revokedSecrets"}, e.key):
 		case l.SkipRules && slices.Contains([]string{"roles", "rateLimits", "profiles", "cache", "limits", "tls"}, e.key):
 		case e.key == "audit" && l.SkipServers:
-			e.value = mapping(slices.DeleteFunc(d.entries(e.value, e.at), func(inner entry) bool { return inner.key == "otlp" }))
-			settings = append(settings, e)
+			settings = append(settings, d.without(e, "otlp"))
+		case e.key == "auth" && l.SkipServers:
+			inner := d.entries(e.value, e.at)
+			if i := slices.IndexFunc(inner, func(e entry) bool { return e.key == "signIn" }); i >= 0 {
+				inner[i] = d.without(inner[i], "clientId", "clientSecret", "clients")
+			}
+			settings = append(settings, entry{e.key, mapping(inner), e.at})
 		case e.key != "llm" && e.key != "approvals" || !l.SkipServers:
 			settings = append(settings, e)
 		}

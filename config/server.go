@@ -124,6 +124,9 @@ func (s *Server) secrets(expanded []string) []string {
 	for _, value := range s.Headers {
 		secrets = append(secrets, value, value[strings.LastIndex(value, " ")+1:])
 	}
+	if s.Auth != nil {
+		secrets = append(secrets, s.Auth.ClientSecret)
+	}
 	if u, err := url.Parse(s.URL); err == nil {
 		password, _ := u.User.Password()
 		secrets = append(secrets, password, u.RawQuery)
@@ -158,6 +161,9 @@ func (d *decoder) checkServer(s *Server, at place) {
 			d.problems.add(at, "needs a command to run, or a url")
 		}
 		return
+	}
+	if s.Auth != nil {
+		d.checkCredential(s, at, fault)
 	}
 	switch s.Transport {
 	case "", kind:

@@ -50,6 +50,7 @@ func (l *loader) validate(file string) {
 	l.checkAudit(fault)
 	l.checkListenerTLS(fault)
 	l.checkAccess(fault)
+	l.checkCredentials()
 	l.checkNamespaces()
 	l.checkLLM(fault)
 	l.checkReplicas(fault)

@@ -55,6 +55,16 @@ func (g *Gateway) Act(ctx context.Context, req *wire.Request, a Action, do func(
 	return err
 }
 
+// RecordOwn is [Gateway.Record] for a step of a sign-in, which has happened. It fails if that cannot be recorded.
+func (g *Gateway) RecordOwn(req *wire.Request, a Action, err error) error {
+	x := g.newExchange(req, nil)
+	if x.call.Own, x.call.Routine, x.call.Arguments = true, a.Routine, a.Details; a.Finding != nil {
+		x.note, _ = a.Finding()
+	}
+	_, err = x.finish(wire.Result{}, err)
+	return err
+}
+
 // Permit fails unless the caller has all these permissions.
 func (g *Gateway) Permit(c *wire.Caller, needs ...config.Permission) error {
 	if len(needs) == 0 {

@@ -75,11 +75,16 @@ func (x *exchange) cacheRule(out *wire.Request) *policy.CacheRule {
 	return x.policy.CacheRule(&x.route.Query)
 }
 
-func (x *exchange) cacheKey(out *wire.Request, public bool) cacheKey {
+func (x *exchange) cacheKey(ctx context.Context, out *wire.Request, public bool) cacheKey {
 	server := x.route.Server.Key
 	parts := []string{out.Method, strconv.FormatBool(out.Client.Modern()), "", "", ""}
 	if !public {
 		parts[2], parts[3] = out.Caller.Issuer, out.Caller.Subject
+	}
+	if auth := x.route.Server.Auth; auth.Connects() {
+		parts = append(parts, x.g.pool.Server(server).ConnectionID(ctx, out.Caller.User()))
+	} else if auth.Personal() { // which tells the server what the caller's own credential has
+		parts = slices.Concat(parts, []string{out.Caller.CredentialID}, out.Caller.Roles, []string{""}, out.Caller.Groups)
 	}
 	if out.Method == wire.CallTool {
 		parts[4] = x.route.Item.Digest()
@@ -95,12 +100,13 @@ func (x *exchange) fetch(ctx context.Context, out *wire.Request, client wire.Pee
 	if rule == nil {
 		return x.g.pool.Handle(ctx, x.route.Server.Key, out, back)
 	}
-	entries, key, began := x.g.results.entries(), x.cacheKey(out, rule.Public), time.Now()
+	public := rule.Public && !x.route.Server.Auth.Personal()
+	entries, key, began := x.g.results.entries(), x.cacheKey(ctx, out, public), time.Now()
 	if hit, found := entries.GetIfPresent(key); found && time.Since(hit.asked) < rule.TTL {
 		x.note = fmt.Sprintf("answered from the cache, with the result of %s", hit.record)
 		return hit.result, nil
 	}
-	if rule.Public { // or one user could choose, by what the key does not have, what all the others get
+	if public { // or one user could choose, by what the key does not have, what all the others get
 		out = new(*out)
 		out.Trace.State = ""
 		out.Meta = slices.DeleteFunc(slices.Clone(out.Meta), func(m wire.Member) bool { return m.Name != wire.MetaProgressToken && m.Name != wire.MetaTraceParent })

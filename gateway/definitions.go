@@ -37,6 +37,9 @@ type listed struct {
 
 // catalogChanged tells those whom a change concerns, and has it recorded.
 func (g *Gateway) catalogChanged(owner wire.Owner, shelf *catalog.Shelf) {
+	if owner == owner.Account() {
+		owner = owner.User()
+	}
 	g.hub.wake(owner)
 	// What a server shows to one user may be about them, and is kept only to be accepted.
 	if shelf == nil || owner != (wire.Owner{}) && !shelf.Server.Pin {

@@ -63,6 +63,7 @@ func (x *exchange) settle(ctx, wait context.Context) {
 	x.clock.Start(wire.ForServer)
 	defer x.clock.Stop(wire.ForServer)
 	x.await(ctx, wait)
+	x.gather(ctx)
 	x.g.pool.Settle(ctx, x.req.Owner())
 }
 
@@ -83,6 +84,7 @@ func capabilities(version string) wire.Value {
 
 func (x *exchange) greet(ctx context.Context) wire.Result {
 	x.await(ctx, x.g.listable)
+	x.gather(ctx)
 	x.note = x.req.Caller.Remark
 	fields := wire.Object{wire.Field("supportedVersions", wire.Strings(wire.Versions)), wire.Field("capabilities", capabilities(x.req.Client.Version))}
 	if x.req.Method == wire.Initialize {

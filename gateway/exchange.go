@@ -25,6 +25,7 @@ type exchange struct {
 	policy *policy.Policy // that decided the route
 	call   audit.Call
 	note   string // goes into the record's reason
+	offers int    // how often its call has sent the user to connect
 
 	replica cluster.Replica // whose shared link, or parking, the call goes on with
 

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,12 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 	}
 	view, route := find(x.view())
 	if !route.Allowed && route.Refusal == "" {
+		if s := view.AccountFor(kind, shown); s != nil && route.Item == nil {
+			if err := x.gathered(ctx, s); err != nil {
+				x.call.Server, x.call.Name = s.Key, cmp.Or(view.Guess(kind, shown).Name, shown)
+				return nil, err
+			}
+		}
 		// It may be about to be listed. What is hidden waits too, so that the two look alike.
 		x.settle(ctx, x.g.ready)
 		view, route = find(x.view())
@@ -64,6 +71,12 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 		return nil, x.unknown(kind, shown, route.Choices, route.Reason)
 	}
 	x.route, x.policy, x.call.Rule = route, view.Policy, route.Reason
+	// Nobody is asked to approve, and no cache answers, a call that has no credential.
+	if route.Server.Auth.Personal() {
+		if err := x.g.pool.Server(route.Server.Key).Prepare(ctx, x.req.Caller); err != nil {
+			return nil, err
+		}
+	}
 	return from.With(key, wire.Quote(route.Name)), nil
 }
 
@@ -88,10 +101,15 @@ func (x *exchange) unknown(kind wire.Kind, shown string, choices []string, denia
 
 // use calls a tool, gets a prompt or reads a resource.
 func (x *exchange) use(ctx context.Context, kind wire.Kind) (wire.Result, error) {
+	err := x.takeOffer(ctx)
 	out := *x.req
-	var err error
-	if out.Params, err = x.resolve(ctx, kind, x.req.Params); err != nil {
+	if err == nil {
+		out.Params, err = x.resolve(ctx, kind, x.req.Params)
+	}
+	if err != nil {
 		return wire.Result{}, err
+	} else if x.route.Item != nil && x.route.Item.Connects {
+		return x.connectTool(ctx)
 	}
 	arguments := out.Params.Get("arguments")
 	if arguments != nil && arguments.Kind() != '{' && arguments.Kind() != 'n' {

@@ -21,6 +21,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 	"github.com/mcpgateway/mcp-gateway/upstream"
+	"github.com/mcpgateway/mcp-gateway/upstream/oauth"
 )
 
 const (
@@ -40,6 +41,8 @@ type Gateway struct {
 	registry *registry.Mirror
 	catalog  *catalog.Catalog
 	pool     *upstream.Pool
+	broker   *oauth.Broker
+	offers   *seal.Box[offer]
 	states   *seal.Box[roundState]
 	tasks    *seal.Box[taskState]
 	results  *results
@@ -66,6 +69,7 @@ func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, log 
 	g := &Gateway{
 		secrets: secrets, cluster: replicas, log: log, registry: registry.NewMirror(store, replicas, c.DataDir), results: newResults(replicas),
 		states: seal.NewBox[roundState](secrets, seal.Rounds), tasks: seal.NewBox[taskState](secrets, seal.Tasks),
+		offers:  seal.NewBox[offer](secrets, seal.ConnectRounds),
 		hub:     hub{listeners: map[wire.Owner][]*listener{}},
 		parking: parking{calls: map[string]*parked{}},
 		unseen:  unseen{more: wire.NewSignal()},
@@ -76,7 +80,11 @@ func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, log 
 	g.catalog = catalog.New(c, g.now().policy, g.catalogChanged)
 	g.requests = telemetry.NewRequests(metrics, g.catalog.HasTool)
 	g.afar = newAfar(g)
-	g.pool = upstream.NewPool(c, replicas, observer{g.catalog, g})
+	g.broker = oauth.NewBroker(oauth.Options{
+		Secrets: secrets, Cluster: replicas, Store: store, BaseURL: func() string { return g.now().BaseURL },
+		ProviderToken: func(ctx context.Context, c *wire.Caller) (string, error) { return g.now().auth.ProviderToken(ctx, c) },
+	})
+	g.pool = upstream.NewPool(c, replicas, g.broker, observer{g.catalog, g})
 	g.work.Go(g.keepDefinitions)
 	g.pool.Start()
 
@@ -175,11 +183,20 @@ func (g *Gateway) Handle(ctx context.Context, req *wire.Request, peer wire.Peer)
 
 // HandleWithin is Handle for a request that has a context of its own, which end ends.
 func (g *Gateway) HandleWithin(ctx context.Context, end context.CancelCauseFunc, req *wire.Request, peer wire.Peer) (wire.Result, error) {
+	return g.handle(ctx, end, req, peer, 0)
+}
+
+// handle takes a request whose user has been sent to connect so many times.
+func (g *Gateway) handle(ctx context.Context, end context.CancelCauseFunc, req *wire.Request, peer wire.Peer, offers int) (wire.Result, error) {
 	x := g.newExchange(req, peer)
-	x.permit.end = end
+	x.permit.end, x.offers = end, offers
 	x.startSpan()
 	defer x.release()
-	return x.finish(x.dispatch(ctx))
+	result, err := x.dispatch(ctx)
+	if oauth.NeedsConnecting(err) {
+		return x.offerLink(ctx, wire.AsError(err))
+	}
+	return x.finish(result, err)
 }
 
 // Record records an exchange that a transport has dealt with itself, and returns

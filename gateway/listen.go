@@ -52,6 +52,7 @@ func (x *exchange) listen(ctx context.Context) (wire.Result, error) {
 			agreed = agreed.With(kind.Filter, wire.Value("true"))
 		}
 	}
+	x.gather(ctx)
 	seen := x.digests(agreed)
 	changes := &heldBack{peer: x.peer, latest: map[string]wire.Notification{}}
 	if held := x.subscribeAll(ctx, "uri", uris, changes, &watching); held != nil {

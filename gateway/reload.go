@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
@@ -18,11 +19,14 @@ type setup struct {
 	policy *policy.Policy
 	auth   *auth.Authenticator
 	model  *llm.Model // nil unless one is configured
+	// personal says that users reach some server with a credential of their own.
+	personal bool
 }
 
 func (g *Gateway) newSetup(c *config.Config, previous *setup) *setup {
 	s := &setup{Config: c, policy: policy.New(c)}
 	s.auth = auth.New(c, s.policy, g.secrets, g.registry, previous.auth)
+	s.personal = slices.ContainsFunc(c.SortedServers(), func(s *config.Server) bool { return s.Auth.Personal() })
 	if c.LLM.URL != "" {
 		s.model = llm.New(c.LLM, g.cluster)
 	}
@@ -33,6 +37,12 @@ func (g *Gateway) now() *setup { return g.setup.Load() }
 
 // Config returns the one in use.
 func (g *Gateway) Config() *config.Config { return g.now().Config }
+
+// Access returns the config in use with its authenticator.
+func (g *Gateway) Access() (*config.Config, *auth.Authenticator) {
+	now := g.now()
+	return now.Config, now.auth
+}
 
 // Identify is [auth.Authenticator.Identify] by the config in use.
 func (g *Gateway) Identify(header string, direct bool) (*wire.Caller, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
 	"github.com/mcpgateway/mcp-gateway/upstream"
+	"github.com/mcpgateway/mcp-gateway/upstream/oauth"
 )
 
 // Report is the state of a configuration, for its operator.
@@ -40,7 +41,7 @@ func Check(ctx context.Context, c *config.Config, offline bool) *Report {
 	shelves := catalog.New(c, rules, nil)
 	alone, _ := cluster.New(cluster.Options{}) // which cannot fail without Redis
 	defer alone.Close()
-	pool := upstream.NewPool(c, alone, observer{Catalog: shelves})
+	pool := upstream.NewPool(c, alone, oauth.NewBroker(oauth.Options{Cluster: alone, BaseURL: func() string { return c.BaseURL }}), observer{Catalog: shelves})
 	defer pool.Close()
 	if !offline {
 		pool.Start()
@@ -66,7 +67,7 @@ func newReport(c *config.Config, rules *policy.Policy, shelves *catalog.Catalog,
 		for _, pattern := range shelf.Unmatched {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("server %s: %q in includeTools or excludeTools matches no tool", key, pattern))
 		}
-		if statuses[key].State == upstream.Ready {
+		if statuses[key].State == upstream.Ready && !statuses[key].Unlisted {
 			offers[key] = nil
 			for _, item := range slices.Concat(shelf.Items[:]...) {
 				offers[key] = append(offers[key], item.Target())

@@ -48,6 +48,7 @@ type Mirror struct {
 // NewMirror returns a mirror of the store, for a cluster that has not started.
 func NewMirror(store *Store, replicas *cluster.Cluster, dataDir string) *Mirror {
 	m := &Mirror{Store: store, path: filepath.Join(dataDir, "registry"), urgent: wire.NewSignal(), stop: func() {}}
+	store.behind = replicas.Behind
 	m.polled.Store(new(make(chan struct{})))
 	m.moved.Store(new(make(chan struct{})))
 	m.peers = cluster.NewService(replicas, "registry", func(_ context.Context, _ cluster.Replica, version int64) (*contents, error) {

@@ -40,7 +40,7 @@ func TestStore(t *testing.T) {
 			db := must(database.Open(url(t), t.TempDir()))
 			defer db.Close()
 			must(db.Prepare(t.Context()))
-			for name, test := range map[string]func(*testing.T, *Store){"keys and blocks": testState, "tools": testTools, "approvals": testApprovals} {
+			for name, test := range map[string]func(*testing.T, *Store){"keys and blocks": testState, "tools": testTools, "approvals": testApprovals, "vault": testVault} {
 				t.Run(name, func(t *testing.T) {
 					test(t, NewStore(db, seal.Secrets{Current: "the secret of a test, which is long enough"}))
 				})

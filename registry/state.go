@@ -9,10 +9,11 @@ import (
 
 // contents is all that requests are checked against.
 type contents struct {
-	Version int64    `json:"version"`
-	Keys    []*Key   `json:"keys"`
-	Blocks  []*Block `json:"blocks"`
-	Pins    []pins   `json:"pins"`
+	Version int64     `json:"version"`
+	Keys    []*Key    `json:"keys"`
+	Blocks  []*Block  `json:"blocks"`
+	Pins    []pins    `json:"pins"`
+	Revoked []revoked `json:"revoked"`
 }
 
 func (s *Store) version(ctx context.Context) (version int64, err error) {
@@ -29,6 +30,8 @@ func (s *Store) contents(ctx context.Context) (c *contents, err error) {
 		return nil, err
 	} else if c.Blocks, err = s.Blocks(ctx); err != nil {
 		return nil, err
+	} else if c.Revoked, err = entries[revoked](ctx, s.db, revokedKind); err != nil {
+		return nil, s.explain(err)
 	}
 	c.Pins, err = entries[pins](ctx, s.db, pinsKind)
 	return c, s.explain(err)
@@ -39,6 +42,7 @@ type State struct {
 	keys     map[string]*Key
 	blocks   map[Blocked]*Block
 	accepted map[[2]string]bool // by server and digest
+	revoked  map[string]bool
 }
 
 // State reads the state as it is now.
@@ -51,7 +55,10 @@ func (s *Store) State(ctx context.Context) (*State, error) {
 }
 
 func (c *contents) state() *State {
-	s := &State{map[string]*Key{}, map[Blocked]*Block{}, map[[2]string]bool{}}
+	s := &State{map[string]*Key{}, map[Blocked]*Block{}, map[[2]string]bool{}, map[string]bool{}}
+	for _, r := range c.Revoked {
+		s.revoked[r.ID] = true
+	}
 	for _, k := range c.Keys {
 		s.keys[k.ID] = k
 	}
@@ -70,6 +77,9 @@ func (c *contents) state() *State {
 
 // Key returns the key with this id, or nil.
 func (s *State) Key(id string) *Key { return s.keys[id] }
+
+// Revoked reports whether a credential was ended by [Vault.Revoke].
+func (s *State) Revoked(id string) bool { return s.revoked[id] }
 
 func (s *State) first(candidates ...Blocked) *Block {
 	for i := 0; i < len(candidates) && len(s.blocks) > 0; i++ {

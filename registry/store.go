@@ -1,5 +1,5 @@
 // Package registry keeps what is decided while the gateway runs, and not in its config:
-// API keys, blocks, accepted tools and approvals, and the claims that users were last seen with.
+// API keys, blocks, accepted tools, approvals, sealed tokens, and the claims that users were last seen with.
 // Its types are stored formats, whose version is that of the database's schema.
 package registry
 
@@ -25,15 +25,20 @@ import (
 type Store struct {
 	db     *database.DB
 	cipher *seal.Cipher
+	vault  *seal.Cipher
+	behind func() int
 }
 
 // NewStore returns the registry of a database.
 func NewStore(db *database.DB, secrets seal.Secrets) *Store {
-	return &Store{db, seal.NewCipher(secrets, seal.Registry)}
+	return &Store{db, seal.NewCipher(secrets, seal.Registry), seal.NewCipher(secrets, seal.Vault), func() int { return 0 }}
 }
 
+// Behind returns how many rotations ago the secret is with which to seal what every replica must open.
+func (s *Store) Behind() int { return s.behind() }
+
 // The kinds of entries.
-const keyKind, blockKind, toolsKind, pinsKind = "key", "block", "tools", "pins"
+const keyKind, blockKind, toolsKind, pinsKind, revokedKind = "key", "block", "tools", "pins", "revoked"
 
 var jsonOptions = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), json.Deterministic(true))
 

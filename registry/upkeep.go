@@ -34,7 +34,7 @@ func (m *Mirror) Saw(c *wire.Caller) {
 	}
 }
 
-// upkeep saves sightings, and deletes the approvals that have expired. What fails is tried again.
+// upkeep saves sightings, and deletes what has expired. What fails is tried again.
 func (m *Mirror) upkeep(ctx context.Context) {
 	for swept, running := time.Now(), true; running; {
 		running = wire.Sleep(ctx, pollInterval)
@@ -52,7 +52,7 @@ func (m *Mirror) upkeep(ctx context.Context) {
 			m.users.mu.Unlock()
 		}
 		if running && time.Since(swept) > time.Minute {
-			swept, _ = time.Now(), m.dropExpiredApprovals(within)
+			swept, _, _ = time.Now(), m.dropExpiredApprovals(within), m.sweepVault(within)
 		}
 		cancel()
 	}

@@ -31,6 +31,10 @@ type outgoing struct {
 
 func startChild(in *instance) error {
 	l := in.link
+	env, scrub, err := l.environment(in.ctx)
+	if err != nil {
+		return err
+	}
 	place, err := l.server.pool.countProcess(in.ctx, l.owner)
 	if err != nil {
 		return err
@@ -41,7 +45,7 @@ func startChild(in *instance) error {
 		place.leave()
 		end(cause)
 	}
-	p, err := startProcess(l.server, l.owner)
+	p, err := startProcess(l.server, l.owner, env, scrub)
 	if err != nil {
 		place.free()
 		return unavailable(err)
@@ -137,7 +141,7 @@ func (c *child) reject(line []byte, why *fault) {
 	if call := c.in.link.callOf(responseID(line)); call != nil {
 		call.answer(reply{err: why})
 	} else {
-		c.server.skip(line)
+		c.server.skip([]byte(c.process.scrub(string(line[:min(len(line), scrubbed)]))))
 	}
 }
 

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -112,6 +113,8 @@ func (s *Server) describe(err error) string {
 	switch code := errorCode(err); {
 	case errors.Is(err, errTimeout):
 		return fmt.Sprintf("did not answer within its timeout of %v", s.config.Timeout)
+	case code != 0 && !refused(err):
+		return s.scrub(cmp.Or(wire.AsError(err).Reason, err.Error()))
 	case code != 0:
 		return fmt.Sprintf("answered with error %d: %s", code, s.excerpt([]byte(err.Error())))
 	}

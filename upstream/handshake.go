@@ -45,7 +45,7 @@ type instance struct {
 
 	changed   wire.Signal // raised when the lists must be read again
 	following sync.Once
-	listed    [len(wire.Kinds)]bool // which lists it has ever given; owned by follow
+	listed    [len(wire.Kinds)]atomic.Bool // which lists it has ever given
 
 	tasks     taskTable
 	answering atomic.Int32 // the server's requests whose answers have not been sent

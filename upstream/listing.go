@@ -180,9 +180,9 @@ func (in *instance) list() (listing *wire.Listing, problem string, err error) {
 		listing.Items[kind], err = in.pages(info)
 		switch {
 		case err == nil:
-			in.listed[kind] = true
+			in.listed[kind].Store(true)
 			continue
-		case errorCode(err) == wire.CodeMethodNotFound && !in.listed[kind]: // or else it is no longer the same server
+		case errorCode(err) == wire.CodeMethodNotFound && !in.listed[kind].Load(): // or else it is no longer the same server
 			continue
 		case listing.Items[kind] != nil: // the list is endless, and this is its start
 		case wire.Kind(kind) == wire.Tool || in.ctx.Err() != nil:

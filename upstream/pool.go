@@ -18,6 +18,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream/oauth"
 )
 
 // Observer takes what servers say outside any call. Its methods are called concurrently.
@@ -35,6 +36,7 @@ type Pool struct {
 	limits   atomic.Pointer[config.Limits]
 	dataDir  string
 	observer Observer
+	broker   *oauth.Broker
 	servers  atomic.Pointer[map[string]*Server]
 	cluster  *cluster.Cluster
 	guests   guests
@@ -58,9 +60,9 @@ type Pool struct {
 }
 
 // NewPool returns a pool whose servers are not started yet.
-func NewPool(c *config.Config, replicas *cluster.Cluster, observer Observer) *Pool {
+func NewPool(c *config.Config, replicas *cluster.Cluster, broker *oauth.Broker, observer Observer) *Pool {
 	p := &Pool{
-		dataDir: c.DataDir, observer: observer,
+		dataDir: c.DataDir, observer: observer, broker: broker,
 		links: map[wire.Owner]map[*Server]*link{}, unlisted: map[*link]time.Time{}, cluster: replicas, shaken: wire.NewSignal(),
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
@@ -69,6 +71,7 @@ func NewPool(c *config.Config, replicas *cluster.Cluster, observer Observer) *Po
 	replicas.Watch(p.shaken.Raise)
 	p.limits.Store(&c.Limits)
 	p.servers.Store(new(p.serversOf(c, nil)))
+	broker.OnChange(p.accountChanged)
 	return p
 }
 
@@ -192,6 +195,14 @@ func (p *Pool) privateLinks() (all []*link) {
 func (p *Pool) EndSession(owner wire.Owner) {
 	p.mu.Lock()
 	ended := slices.Collect(maps.Values(p.links[owner]))
+	p.mu.Unlock()
+	p.end(ended)
+}
+
+// end closes private links, whatever runs on them.
+func (p *Pool) end(ended []*link) {
+	p.mu.Lock()
+	ended = slices.DeleteFunc(ended, func(l *link) bool { return p.links[l.owner][l.server] != l })
 	for _, l := range ended {
 		p.remove(l)
 	}
@@ -215,6 +226,7 @@ func (l *link) idle() time.Duration {
 func (p *Pool) closeIdle() {
 	for _, s := range p.all() {
 		s.common.hasTasks() // which forgets those that have expired
+		s.dropHoldings(time.Now().Add(-listKept))
 	}
 	idle := p.privateLinks()
 	isUsed := func(l *link) bool { return p.links[l.owner][l.server] != l || l.idle() < l.server.config.IdleTimeout }

@@ -32,11 +32,12 @@ type process struct {
 	exited                chan struct{}
 }
 
-func startProcess(s *Server, owner wire.Owner) (*process, error) {
+func startProcess(s *Server, owner wire.Owner, env []string, scrub func(string) string) (*process, error) {
 	cmd, err := command(s.config, userDir(s.pool.dataDir, owner))
 	if err != nil {
 		return nil, err
 	}
+	cmd.Env = append(cmd.Env, env...)
 	// These are plain pipes, since those of os/exec close when the child exits, unread.
 	childIn, stdin, inErr := inputPipe()
 	stdout, childOut, outErr := os.Pipe()
@@ -51,7 +52,7 @@ func startProcess(s *Server, owner wire.Owner) (*process, error) {
 		closeAll(stdin, stdout, stderr)
 		return nil, err
 	}
-	p := &process{cmd: cmd, group: g, stdin: stdin, stdout: stdout, stderr: stderr, scrub: s.scrub, logged: make(chan struct{}), exited: make(chan struct{})}
+	p := &process{cmd: cmd, group: g, stdin: stdin, stdout: stdout, stderr: stderr, scrub: scrub, logged: make(chan struct{}), exited: make(chan struct{})}
 	go func() {
 		defer close(p.logged)
 		var to io.Writer = &p.log

@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 func startTestChild(t *testing.T, role string, c *config.Server) *process {
 	t.Helper()
 	c.Cwd, c.Env["CHILD"] = t.TempDir(), role
-	p, err := startProcess(&Server{config: c, pool: new(Pool)}, wire.Owner{Subject: "test"})
+	p, err := startProcess(&Server{config: c, pool: new(Pool)}, wire.Owner{Subject: "test"}, nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -66,6 +66,7 @@ func (s *Server) retire() {
 	s.common.publishing.Lock() // a listing that is under way must not follow the successor's
 	defer s.common.publishing.Unlock()
 	p.overlays.forget(s)
+	s.dropHoldings(time.Now().Add(time.Hour))
 
 	links, began := append(links, s.common), time.Now()
 	p.spawn(func() {

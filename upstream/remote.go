@@ -48,7 +48,7 @@ var (
 	contentJSON  = []string{wire.TypeJSON}
 )
 
-func (r *remote) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
+func (r *remote) do(ctx context.Context, method string, header http.Header, body []byte, caller *wire.Caller) (resp *http.Response, err error) {
 	greeting := r.in.greeting.Load()
 	if version := greeting.version; version != "" {
 		header[wire.HeaderVersion] = []string{version}
@@ -58,7 +58,14 @@ func (r *remote) do(ctx context.Context, method string, header http.Header, body
 	if id := r.session.Load(); id != nil {
 		header[wire.HeaderSession] = *id
 	}
-	resp, err := r.server.endpoint.do(ctx, method, r.location.Load(), header, body, !greeting.received)
+	send := func() (*http.Response, error) {
+		return r.server.endpoint.do(ctx, method, r.location.Load(), header, body, !greeting.received)
+	}
+	if r.server.config.Auth == nil {
+		resp, err = send()
+	} else {
+		resp, err = r.authorized(ctx, caller, header, send)
+	}
 	if err == nil && resp.StatusCode/100 == 2 && !greeting.received {
 		r.location.Store(resp.Request.URL)
 	}
@@ -69,8 +76,9 @@ func (r *remote) do(ctx context.Context, method string, header http.Header, body
 func (r *remote) post(ctx context.Context, m *wire.Message, c *call) (*http.Response, error) {
 	header := r.server.endpoint.newHeader()
 	var mirrors []wire.Mirror
+	var caller *wire.Caller
 	if c != nil && c.req != nil {
-		mirrors = c.req.Mirrors
+		mirrors, caller = c.req.Mirrors, c.req.Caller
 		c.span.Trace.Head(header)
 	}
 	header["Accept"], header["Content-Type"] = acceptBoth, contentJSON
@@ -85,7 +93,7 @@ func (r *remote) post(ctx context.Context, m *wire.Message, c *call) (*http.Resp
 			}
 		}
 	}
-	return r.do(ctx, http.MethodPost, header, m.Bytes())
+	return r.do(ctx, http.MethodPost, header, m.Bytes(), caller)
 }
 
 func (r *remote) send(ctx context.Context, m *wire.Message) error {
@@ -159,9 +167,11 @@ var namesSession = regexp.MustCompile(`(?i)session|not initialized`)
 
 var errStale = errors.New("it no longer knows the gateway's session")
 
+const maxRefusal = 1 << 20
+
 // refusal returns the error behind an HTTP status that is not a success.
 func (r *remote) refusal(ctx context.Context, resp *http.Response) error {
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal))
 	m, _ := wire.ParseServer(body)
 	status, code := resp.StatusCode, 0
 	if m.Error != nil {
@@ -219,7 +229,7 @@ func (r *remote) hold(id []string) {
 			}
 			ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
 			defer cancel()
-			if resp, err := r.do(ctx, http.MethodDelete, r.server.endpoint.newHeader(), nil); err == nil {
+			if resp, err := r.do(ctx, http.MethodDelete, r.server.endpoint.newHeader(), nil, nil); err == nil {
 				drain(resp.Body)
 			}
 		})

@@ -30,6 +30,7 @@ type Server struct {
 	isSelf   atomic.Bool  // it has turned out to be this gateway
 	links    int          // private ones; guarded by pool.mu
 	sharing  atomic.Int64 // the requests that use the common link
+	holdings holdings
 
 	// ctx ends when a reload changes or removes the server. Its links outlast that.
 	ctx  context.Context
@@ -53,11 +54,12 @@ const (
 
 // Status is for the operator. It may name addresses, and never holds a secret.
 type Status struct {
-	State   State
-	Version string // the protocol revision in use
-	Problem string // why it is down, or what could not be listed
-	Shared  bool   // every call uses the catalog link, whatever the isolation
-	Noise   int64  // lines and events from it that were not MCP messages
+	State    State
+	Version  string // the protocol revision in use
+	Problem  string // why it is down, or what could not be listed
+	Shared   bool   // every call uses the catalog link, whatever the isolation
+	Unlisted bool   // it lists nothing to the gateway itself, so the state says only that it is there
+	Noise    int64  // lines and events from it that were not MCP messages
 }
 
 // newServer returns the successor of before, which may be nil.
@@ -69,6 +71,7 @@ func newServer(p *Pool, c *config.Server, before *Server) *Server {
 	if before != nil {
 		s.counts = before.counts
 	}
+	s.holdings.of = map[wire.Owner]*holding{}
 	s.common = newLink(s, wire.Owner{}, wire.Client{})
 	return s
 }
@@ -83,7 +86,8 @@ func (s *Server) Status() Status {
 	status := s.status
 	status.Noise = s.noise.Load()
 	d := s.dialect.Load()
-	status.Shared = d != nil && !d.legacy && !s.config.IsChild()
+	status.Unlisted = s.unlisted()
+	status.Shared = d != nil && !d.legacy && !s.config.IsChild() && !status.Unlisted
 	return status
 }
 
@@ -92,6 +96,9 @@ func (s *Server) handle(ctx context.Context, req *wire.Request, peer wire.Peer) 
 		var cancel func()
 		ctx, cancel = until(ctx, s.ctx, errReplaced)
 		defer cancel()
+	}
+	if err := s.Prepare(ctx, req.Caller); err != nil {
+		return result, s.explain(err)
 	}
 	l, err := s.linkFor(ctx, req)
 	if err != nil {
@@ -128,6 +135,8 @@ func (l *link) serve(ctx context.Context, req *wire.Request, peer wire.Peer) (wi
 		return l.callTool(ctx, req, peer)
 	case wire.GetTask:
 		return l.getTask(ctx, req, peer)
+	case listAll:
+		return l.listAll(ctx)
 	}
 	return l.converse(ctx, req, peer)
 }
@@ -166,7 +175,7 @@ func (s *Server) linkFor(ctx context.Context, req *wire.Request) (*link, error) 
 	if s.config.Isolation == config.Shared {
 		return s.share()
 	}
-	if !s.config.IsChild() {
+	if !s.config.IsChild() && !s.config.Auth.Personal() {
 		if s.dialect.Load() == nil {
 			ctx, cancel := s.withTimeout(ctx)
 			defer cancel()
@@ -210,6 +219,10 @@ func (s *Server) withTimeout(ctx context.Context) (context.Context, context.Canc
 
 // supervise keeps the catalog link open and its listing current.
 func (s *Server) supervise() {
+	if s.unlisted() {
+		s.probe()
+		return
+	}
 	retry := retrier{longest: 5 * time.Second}
 	if s.config.IsChild() {
 		retry.longest = longestRestart
@@ -257,8 +270,11 @@ func (s *Server) skip(text []byte) {
 	}
 }
 
+// scrubbed is how much of a text is searched for secrets, of which only the start is shown.
+const scrubbed = 32 << 10
+
 // excerpt returns the start of a server's output, fit for a log.
 func (s *Server) excerpt(text []byte) string {
-	const shown, scrubbed = 200, 8 << 10
+	const shown = 200
 	return redact.Clip(s.scrub(string(text[:min(len(text), scrubbed)])), shown)
 }

@@ -88,7 +88,7 @@ func (r *remote) get(ctx context.Context, lastID string) (io.ReadCloser, error) 
 	if lastID != "" {
 		header[wire.HeaderLastEventID] = []string{lastID}
 	}
-	resp, err := r.do(ctx, http.MethodGet, header, nil)
+	resp, err := r.do(ctx, http.MethodGet, header, nil, nil)
 	if err != nil {
 		return nil, err
 	}

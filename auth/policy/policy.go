@@ -228,3 +228,16 @@ func (p *Policy) Permissions(roles []string) (all []config.Permission) {
 	slices.Sort(all)
 	return slices.Compact(all)
 }
+
+// Reaches reports whether the caller's roles could allow anything of a server whose items are not known.
+func (p *Policy) Reaches(caller *wire.Caller, server string) bool {
+	allowed := false
+	for _, name := range caller.Roles {
+		role := p.role(name)
+		if slices.ContainsFunc(role.deny, func(r rule) bool { return r.deniesAll(server) }) {
+			return false
+		}
+		allowed = allowed || slices.ContainsFunc(role.allow, func(r rule) bool { return r.servers.match(server) })
+	}
+	return allowed
+}

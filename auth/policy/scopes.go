@@ -93,3 +93,8 @@ func (p *Policy) Profile(name string) *Profile { return p.profiles[name] }
 func (p *Profile) Covers(q *Query) bool {
 	return slices.ContainsFunc(p.selectors, func(s *selector) bool { return s.selects(q) })
 }
+
+// Reaches reports whether the profile could have anything of a server.
+func (p *Profile) Reaches(server string) bool {
+	return slices.ContainsFunc(p.selectors, func(s *selector) bool { return s.servers.match(server) })
+}

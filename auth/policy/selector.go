@@ -127,3 +127,8 @@ func (s *selector) selects(q *Query) bool {
 	v, _ := s.judge(q, q.readings())
 	return v == met || v >= failed && !s.grants
 }
+
+// deniesAll reports whether a deny rule leaves nothing of a server, whatever that has.
+func (s *selector) deniesAll(server string) bool {
+	return s.servers.match(server) && s.Tools == nil && s.Prompts == nil && s.Resources == nil && s.Except == nil && !s.ReadOnly && s.Condition == nil
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/auth/login"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
@@ -28,6 +29,7 @@ func checkCommand(s *source) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			c.BaseURL = baseURL(c, c.Listen)
 			slog.SetDefault(slog.New(slog.DiscardHandler)) // the report says it all
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
@@ -37,7 +39,7 @@ func checkCommand(s *source) *cobra.Command {
 				fmt.Fprintln(cmd.OutOrStdout(), "error:", err)
 			}
 			if !offline {
-				faults += checkStores(ctx, cmd.OutOrStdout(), c) + checkIssuers(cmd.OutOrStdout(), c)
+				faults += checkStores(ctx, cmd.OutOrStdout(), c) + checkIssuers(ctx, cmd.OutOrStdout(), c)
 			} else {
 				fmt.Fprintln(cmd.OutOrStdout(), "note: offline, the rules' tools, prompts and resources are not checked")
 			}
@@ -56,7 +58,14 @@ func checkCommand(s *source) *cobra.Command {
 }
 
 // checkIssuers fetches the keys of each issuer, and returns how many fail.
-func checkIssuers(out io.Writer, c *config.Config) (faults int) {
+func checkIssuers(ctx context.Context, out io.Writer, c *config.Config) (faults int) {
+	if s := c.Auth.SignIn; s != nil {
+		if err := auth.ProbeSignIn(ctx, s); err != nil {
+			faults++
+			fmt.Fprintf(out, "error: auth.signIn: %v\n", err)
+		}
+		fmt.Fprintf(out, "note: %s must know the gateway as the client %s, with the redirect URI %s\n", s.Name, s.ClientID, c.BaseURL+login.CallbackPath)
+	}
 	for _, issuer := range c.Auth.Issuers {
 		if err := auth.Probe(&issuer); err != nil {
 			faults++

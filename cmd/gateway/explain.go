@@ -84,10 +84,10 @@ func suppose(c *config.Config, who auth.Identity, issuer string) (caller *wire.C
 	switch caller = who.Caller(); {
 	case issuer != "":
 		caller.Issuer, err = c.Auth.IssuerNamed(issuer)
-	case len(c.Auth.Issuers) > 1 && (who.Groups != nil || who.Subject != "" && who.Roles == nil):
+	case len(c.Auth.Providers()) > 1 && (who.Groups != nil || who.Subject != "" && who.Roles == nil):
 		err = errors.New("name the user's issuer, since there are several")
-	case len(c.Auth.Issuers) > 0:
-		caller.Issuer = c.Auth.Issuers[0].Issuer
+	case len(c.Auth.Providers()) > 0:
+		caller.Issuer = c.Auth.Providers()[0].Issuer
 	}
 	if err = errors.Join(err, c.CheckRoles(who.Roles)); err != nil {
 		return nil, err

@@ -9,9 +9,9 @@ import (
 
 // layers lists the packages of the binary from the top down. Each may import only later ones.
 var layers = []string{
-	"cmd/gateway", "gateway/metrics", "gateway/transport", "gateway/admin", "gateway/admin/console", "gateway", "gateway/catalog", "gateway/llm", "gateway/status",
-	"upstream", "session", "audit/siem", "audit", "auth", "registry", "auth/policy", "config", "auth/condition",
-	"cluster", "internal/telemetry", "internal/database", "internal/http1", "internal/outbound", "internal/seal", "internal/redact", "internal/wire",
+	"cmd/gateway", "gateway/metrics", "gateway/transport", "gateway/admin", "gateway/admin/console", "auth/login", "gateway", "gateway/catalog", "gateway/llm", "gateway/status",
+	"upstream", "upstream/oauth", "session", "audit/siem", "audit", "auth", "registry", "auth/policy", "config", "auth/condition",
+	"cluster", "internal/telemetry", "internal/database", "internal/http1", "internal/authserver", "internal/outbound", "internal/seal", "internal/redact", "internal/wire",
 }
 
 func TestImportsRunOneWay(t *testing.T) {
@@ -20,8 +20,8 @@ func TestImportsRunOneWay(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if strings.Contains(string(out), "modelcontextprotocol/go-sdk") {
-		t.Error("the binary links the Go SDK, which is for tests")
+	if strings.Contains(string(out), "modelcontextprotocol/go-sdk/mcp") {
+		t.Error("the binary links the Go SDK's messages, which are for tests")
 	}
 	for line := range strings.Lines(string(out)) {
 		paths := slices.DeleteFunc(strings.Fields(line), func(path string) bool { return !strings.HasPrefix(path, module) })

@@ -118,11 +118,11 @@ func (e *expectation) caller(c *config.Config) (*wire.Caller, error) {
 		return caller, err
 	}
 	claims, err := wire.ParseObject(wire.Value(e.Claims))
-	from := &config.Issuer{SubjectClaim: "sub", GroupsClaim: config.Words{"groups"}} // as the gateway's own tokens have them
-	if len(c.Auth.Issuers) > 1 && e.Issuer == "" {
+	from := &config.Provider{SubjectClaim: "sub", GroupsClaim: config.Words{"groups"}} // as the gateway's own tokens have them
+	if all := c.Auth.Providers(); len(all) > 1 && e.Issuer == "" {
 		return nil, errors.New("name the issuer of the claims, since there are several")
-	} else if i := slices.IndexFunc(c.Auth.Issuers, func(i config.Issuer) bool { return i.Issuer == caller.Issuer }); i >= 0 {
-		from = &c.Auth.Issuers[i]
+	} else if i := slices.IndexFunc(all, func(p *config.Provider) bool { return p.Issuer == caller.Issuer }); i >= 0 {
+		from = all[i]
 	}
 	read := auth.ReadClaims(from, claims)
 	caller.Subject, caller.Groups = cmp.Or(e.User, read.Subject), slices.Concat(read.Groups, e.Groups)

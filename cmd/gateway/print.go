@@ -14,6 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/admin/console"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream"
+	"github.com/mcpgateway/mcp-gateway/upstream/oauth"
 )
 
 func printWelcome(out io.Writer, s *source, c *config.Config, endpoint string) {
@@ -21,20 +22,21 @@ func printWelcome(out io.Writer, s *source, c *config.Config, endpoint string) {
 	if s.DataDir != "" {
 		flags += " --data-dir " + shellWord(s.DataDir)
 	}
+	fmt.Fprintf(out, "MCP Gateway %s is listening at %s\nIts console is at %s\nIts data folder is %s\n\n", wire.BuildVersion(), endpoint, c.BaseURL+console.Path, c.DataDir)
+	if c.Auth.SignIn != nil {
+		fmt.Fprintf(out, "A client needs only that URL: its user signs in at %s\n\n", c.Auth.SignIn.Name)
+		return
+	}
 	command := "token"
 	if !c.Auth.LocalTokens {
 		command = "keys create"
 	}
-	fmt.Fprintf(out, `MCP Gateway %s is listening at %s
-Its console is at %s
-Its data folder is %s
-
-To connect a client, make a token:
+	fmt.Fprintf(out, `To connect a client, make a token:
   gateway %s %s --subject YOU --role admin
 and add this to the client's servers:
   "gateway": {"type": "http", "url": %q, "headers": {"Authorization": "Bearer TOKEN"}}
 
-`, wire.BuildVersion(), endpoint, strings.TrimSuffix(endpoint, "/mcp")+console.Path, c.DataDir, command, flags, endpoint)
+`, command, flags, endpoint)
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:@%+=,-]+$`)
@@ -59,7 +61,7 @@ func printReport(out io.Writer, c *config.Config, report *gateway.Report) (fault
 		key := s.Server.Key
 		row := []string{key, cmp.Or(*s.Server.Namespace, `""`), s.Server.Transport, string(s.Isolation()), string(s.State), cmp.Or(s.Version, "-")}
 		for _, items := range s.Items {
-			if s.State == upstream.Ready || items != nil {
+			if s.State == upstream.Ready && !s.Unlisted || items != nil {
 				row = append(row, strconv.Itoa(len(items)))
 			} else {
 				row = append(row, "-")
@@ -71,6 +73,14 @@ func printReport(out io.Writer, c *config.Config, report *gateway.Report) (fault
 		}
 		for _, why := range s.Withheld {
 			note(&faults, "error", "server %s: withheld from clients: %s", key, why)
+		}
+		if auth := s.Server.Auth; s.Unlisted {
+			notes = append(notes, fmt.Sprintf("note: server %s lists only to an account, so its tools, and the rules for them, are not checked", key))
+		} else if auth != nil && auth.Type == config.OAuth && s.State == upstream.Down {
+			notes = append(notes, fmt.Sprintf("note: server %s is connected at %s%s#/connections", key, c.BaseURL, console.Path))
+		}
+		if auth := s.Server.Auth; auth != nil && auth.Type == config.OAuth && auth.ClientID != "" {
+			notes = append(notes, fmt.Sprintf("note: server %s: its provider must know the redirect URI %s", key, oauth.RedirectURI(c.BaseURL, auth.Slug)))
 		}
 		if s.Noise > 0 {
 			notes = append(notes, fmt.Sprintf("note: server %s: skipped %d lines of output that were not MCP messages", key, s.Noise))

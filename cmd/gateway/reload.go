@@ -57,6 +57,7 @@ func (d *daemon) reload(cause string) {
 		loaded.Problem = "a restart is needed to change " + strings.Join(fixed, ", ") + "; the rest is in use"
 		slog.Warn(loaded.Problem)
 	}
+	c.BaseURL = baseURL(c, d.listener.Addr().String())
 	if loaded.Digest = c.Digest(d.secrets); loaded.Digest == before.Digest && reflect.DeepEqual(c.TLS, running.TLS) {
 		d.loaded.Store(loaded)
 		slog.Info("the config is unchanged", "cause", cause)

@@ -113,6 +113,7 @@ func serve(ctx context.Context, s *source, stdout io.Writer) (err error) {
 		return fmt.Errorf("%w: choose another address with listen, or with --listen", err)
 	}
 	defer d.listener.Close()
+	c.BaseURL = baseURL(c, d.listener.Addr().String())
 	db, err := database.Open(c.DatabaseURL, c.DataDir)
 	if err != nil {
 		return err
@@ -147,7 +148,7 @@ func serve(ctx context.Context, s *source, stdout io.Writer) (err error) {
 	measured := prometheus.NewRegistry()
 	d.gateway = gateway.New(c, d.secrets, d.replicas, d.log, registry.NewStore(db, d.secrets), measured)
 	defer d.gateway.Close()
-	d.front = transport.New(c, d.replicas, d.gateway, measured)
+	d.front = transport.New(c, d.secrets, d.replicas, d.gateway, measured)
 	defer d.front.Close()
 	metrics.Register(measured, metrics.Sources{Gateway: d.gateway, Front: d.front, Cluster: d.replicas, Database: db, Config: d.loaded.Load})
 	closeSides, err := d.listenAside(ctx)
@@ -158,7 +159,7 @@ func serve(ctx context.Context, s *source, stdout io.Writer) (err error) {
 	d.replicas.Start()
 	d.gateway.Join()
 	defer d.keepPosted(ctx)()
-	endpoint := baseURL(c, d.listener.Addr().String()) + "/mcp"
+	endpoint := c.BaseURL + "/mcp"
 	printWelcome(out, s, c, endpoint)
 	if c.PublicURL != "" || out == io.Discard {
 		slog.Info("listening", "address", d.listener.Addr().String(), "url", endpoint, "replica", d.name, "version", wire.BuildVersion())

@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
+	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
@@ -30,6 +31,8 @@ const Path = "/admin/api"
 // Failure is the body of each response that is not a success.
 type Failure struct {
 	Error string `json:"error"`
+	// SignIn is where a browser that has no credential gets one, if the gateway signs users in.
+	SignIn string `json:"signIn,omitzero"`
 }
 
 // Front is the HTTP interface that the API is a part of.
@@ -62,9 +65,17 @@ type api struct {
 //go:embed openapi.yaml
 var description []byte
 
-// New returns the API, to be mounted at [Path].
-func New(options Options) chi.Router {
-	a := &api{options, cluster.NewTable[signIns](options.Cluster, "console", signInTime), make(chan struct{}, 4), make(chan struct{}, 64)}
+// API is the admin API.
+type API struct {
+	// Router is to be mounted at [Path].
+	Router chi.Router
+	// Enter gives a browser that has signed in with the provider its cookie, and sends it to a page of the console.
+	Enter func(w http.ResponseWriter, r *http.Request, issued auth.Issued, page string) error
+}
+
+// New returns the API.
+func New(options Options) API {
+	a := &api{options, cluster.NewTable[signIns](options.Cluster, "console", auth.ConsoleTime), make(chan struct{}, 4), make(chan struct{}, 64)}
 	router := chi.NewRouter()
 	for _, route := range []struct {
 		verb, path, method string
@@ -75,6 +86,13 @@ func New(options Options) chi.Router {
 		{http.MethodGet, "/me", whoAmI, a.me},
 		{http.MethodGet, "/catalog", "catalog/list", a.catalog},
 		{http.MethodPost, "/tools/call", "console/call", a.try},
+		{http.MethodGet, "/connections", "connections/list", a.connections},
+		{http.MethodPost, "/connections/begin", "connections/begin", a.connect(config.OAuth, a.begin)},
+		{http.MethodPost, "/connections/finish", "connections/add", a.connect(config.OAuth, a.finish)},
+		{http.MethodPost, "/connections/token", "connections/add", a.connect(config.PersonalToken, a.enter)},
+		{http.MethodPost, "/connections/remove", "connections/remove", a.disconnect},
+		{http.MethodGet, "/logins", "logins/list", a.logins},
+		{http.MethodDelete, "/logins/{id}", "logins/end", a.endLogin},
 		{http.MethodGet, "/status", "status/show", a.status},
 		{http.MethodGet, "/audit", "audit/query", a.query},
 		{http.MethodGet, "/audit/counts", "audit/counts", a.counts},
@@ -105,14 +123,14 @@ func New(options Options) chi.Router {
 		_, _ = w.Write(description)
 	})
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
-		write(w, http.StatusNotFound, Failure{"the API has no such path: see " + Path + "/openapi.yaml"})
+		write(w, http.StatusNotFound, Failure{Error: "the API has no such path: see " + Path + "/openapi.yaml"})
 	})
 	notAllowed := func(w http.ResponseWriter, r *http.Request) {
-		write(w, http.StatusMethodNotAllowed, Failure{"this path does not take " + r.Method + ": see " + Path + "/openapi.yaml"})
+		write(w, http.StatusMethodNotAllowed, Failure{Error: "this path does not take " + r.Method + ": see " + Path + "/openapi.yaml"})
 	}
 	router.MethodNotAllowed(notAllowed)
 	router.Get("/audit/verify", notAllowed) // which is not a record's id
-	return router
+	return API{router, a.enterConsole}
 }
 
 // call is one request to the API, whose caller is known.
@@ -160,7 +178,11 @@ func (a *api) handle(method string, serve func(*call) error) http.HandlerFunc {
 		if e := wire.AsError(err); c.stream != nil {
 			c.stream.fail(e)
 		} else {
-			write(w, cmp.Or(statuses[e.Code], http.StatusInternalServerError), Failure{e.Message})
+			failure := Failure{Error: e.Message}
+			if e.Code == wire.CodeUnauthenticated || method == whoAmI {
+				failure.SignIn = signInURL(a.Gateway.Config())
+			}
+			write(w, cmp.Or(statuses[e.Code], http.StatusInternalServerError), failure)
 		}
 	}
 }

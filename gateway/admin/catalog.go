@@ -29,8 +29,10 @@ type Me struct {
 	Approver     bool                `json:"approver"`
 	Remark       string              `json:"remark,omitzero"`
 	Endpoint     string              `json:"endpoint"`
-	Profiles     []string            `json:"profiles"` // in which they have anything
-	Provider     bool                `json:"provider"` // clients can get a token by signing in
+	Profiles     []string            `json:"profiles"`        // in which they have anything
+	Provider     bool                `json:"provider"`        // clients can get a token by signing in
+	SignIn       string              `json:"signIn,omitzero"` // where a browser signs in, if the gateway does that itself
+	Connects     bool                `json:"connects"`        // a server takes an account that is connected here
 	Version      string              `json:"version"`
 }
 
@@ -40,7 +42,8 @@ func (a *api) describe(c *call) Me {
 	me := Me{
 		Issuer: who.Issuer, Subject: who.Subject, Email: who.Email, CredentialID: who.CredentialID, Expires: who.Expires.UTC(), Groups: who.Groups,
 		Roles: who.Roles, Permissions: view.Policy.Permissions(who.Roles), Approver: view.Policy.ApprovesAny(who.Roles), Remark: who.Remark,
-		Endpoint: a.Front.BaseURL(c.r) + "/mcp", Provider: len(settings.Auth.Issuers) > 0, Version: wire.BuildVersion(),
+		Endpoint: a.Front.BaseURL(c.r) + "/mcp", Provider: len(settings.Auth.Providers()) > 0, SignIn: signInURL(settings),
+		Connects: slices.ContainsFunc(settings.SortedServers(), func(s *config.Server) bool { return s.Auth.Connects() }), Version: wire.BuildVersion(),
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings.Profiles)) {
 		if len(a.Gateway.View(&wire.Request{Caller: who, Profile: name}).Servers()) > 0 {
@@ -93,7 +96,7 @@ func (a *api) catalog(c *call) error {
 	if role != "" && !insider {
 		action.Needs = readRecords
 	}
-	return answer(c, action, func(context.Context) (all Catalog, _ error) {
+	return answer(c, action, func(ctx context.Context) (all Catalog, _ error) {
 		req, settings := *c.req, a.Gateway.Config()
 		if insider {
 			all.Roles, all.Profiles = settings.RoleNames(), slices.Sorted(maps.Keys(settings.Profiles))
@@ -103,6 +106,8 @@ func (a *api) catalog(c *call) error {
 				return all, notFound("%v", err)
 			}
 			req.Caller = &wire.Caller{Carried: []string{role}}
+		} else {
+			a.Gateway.Gather(ctx, &req)
 		}
 		for _, e := range a.Gateway.View(&req).Entries(role != "") {
 			item := Item{
@@ -125,15 +130,6 @@ type Tried struct {
 	DurationMs float64    `json:"durationMs"`
 }
 
-// silent is the peer of a call that can be asked nothing.
-type silent struct{}
-
-func (silent) Notify(wire.Notification) {}
-
-func (silent) Ask(context.Context, wire.Questions) (wire.Answers, error) {
-	return nil, wire.ErrNoClient
-}
-
 // try calls a tool as a client does, with the caller's own roles.
 func (a *api) try(c *call) error {
 	limits := a.Gateway.Config().Limits
@@ -153,7 +149,7 @@ func (a *api) try(c *call) error {
 		return invalid(`the body takes only "name" and "arguments"`)
 	}
 	c.req.Method, c.req.Params, c.req.Client.Version, c.recorded = wire.CallTool, m.Params, wire.ModernVersion, true
-	result, err := a.Gateway.Handle(c.r.Context(), c.req, silent{})
+	result, err := a.Gateway.Handle(c.r.Context(), c.req, wire.NoPeer{})
 	tried := Tried{DurationMs: audit.Milliseconds(time.Since(c.req.Began))}
 	if err != nil {
 		tried.Error = wire.AsError(err).Message

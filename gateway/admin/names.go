@@ -82,7 +82,7 @@ func (d *Desk) userNamed(ctx context.Context, issuer, name string) (_, _, doubt 
 	return issuer, name, doubt, err
 }
 
-var credential = regexp.MustCompile(registry.KeyPrefix + `\w+|eyJ[\w.=-]+`)
+var credential = regexp.MustCompile(registry.KeyPrefix + `\w+|mg[aor]1_[\w.-]+|eyJ[\w.=-]+`)
 
 // credentialNamed returns the id of the token or key in text, whatever surrounds it, or else text as an id.
 func (d *Desk) credentialNamed(ctx context.Context, text string) (id, doubt string, _ error) {
@@ -96,7 +96,7 @@ func (d *Desk) credentialNamed(ctx context.Context, text string) (id, doubt stri
 	users, _ := d.Users(ctx)
 	if i := slices.IndexFunc(keys, func(k *registry.Key) bool { return k.ID == text || strings.HasSuffix(k.ID, "-"+text) }); i >= 0 {
 		return keys[i].ID, "", nil
-	} else if !slices.ContainsFunc(users, func(u *registry.User) bool { return u.CredentialID == text }) {
+	} else if !strings.HasPrefix(text, "login-") && !slices.ContainsFunc(users, func(u *registry.User) bool { return u.CredentialID == text }) {
 		doubt = "that is not the id of a key or of anyone's latest token: compare it with credentialId in the audit log"
 	}
 	return text, doubt, nil

@@ -289,6 +289,123 @@ paths:
         "200": {description: The session, content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}}
         default: {$ref: "#/components/responses/Failure"}
 
+  /connections:
+    get:
+      operationId: listConnections
+      summary: The caller's accounts at servers, connected or not, and with administer the shared ones
+      parameters:
+        - {name: all, in: query, schema: {type: boolean}, description: Everyone's (administer)}
+        - {name: server, in: query, schema: {type: string}, description: "From a connect link, for the audit record"}
+        - {name: user, in: query, schema: {type: string}, description: From a connect link. It must be the caller's}
+      responses:
+        "200":
+          description: The connections
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [connections]
+                properties:
+                  connections: {type: array, items: {$ref: "#/components/schemas/Connection"}}
+        default: {$ref: "#/components/responses/Failure"}
+  /connections/begin:
+    post:
+      operationId: beginConnection
+      summary: Get the URL at which to authorize the gateway at a server with OAuth. A shared account needs administer
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [server]
+              properties:
+                server: {type: string}
+                user: {type: string, description: From a connect link. It must be the caller's}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Connected"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /connections/finish:
+    post:
+      operationId: finishConnection
+      summary: Finish what the same user has begun within 30 minutes
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [server, response]
+              properties:
+                server: {type: string, description: The name in the redirect URI}
+                response: {type: string, description: The query with which the browser has come back to it}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Connected"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /connections/token:
+    post:
+      operationId: enterToken
+      summary: Store the caller's personal token for a server
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [server, token]
+              properties:
+                server: {type: string}
+                token: {type: string}
+                user: {type: string, description: From a connect link. It must be the caller's}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Connected"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /connections/remove:
+    post:
+      operationId: removeConnection
+      summary: Remove the caller's connection, or with administer a shared one or another user's
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [server]
+              properties:
+                server: {type: string}
+                shared: {type: boolean}
+                issuer: {type: string}
+                subject: {type: string}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /logins:
+    get:
+      operationId: listLogins
+      summary: The clients and browsers that the caller has signed in with, the most recently renewed first
+      parameters:
+        - {name: all, in: query, schema: {type: boolean}, description: Everyone's (administer)}
+      responses:
+        "200":
+          description: The logins
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [logins]
+                properties:
+                  logins: {type: array, items: {$ref: "#/components/schemas/Login"}}
+        default: {$ref: "#/components/responses/Failure"}
+  /logins/{id}:
+    delete:
+      operationId: endLogin
+      summary: Revoke a sign-in of the caller's, or with administer anyone's
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {description: The sign-in, content: {application/json: {schema: {$ref: "#/components/schemas/Login"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+
   /keys:
     get:
       operationId: listKeys
@@ -501,7 +618,7 @@ components:
   responses:
     Failure:
       description: 400 bad input, 401 no valid credential, 403 not permitted, 404 not there, 409 changed meanwhile, 429 too many at once, 503 a store is out of reach
-      content: {application/json: {schema: {type: object, required: [error], properties: {error: {type: string}}}}}
+      content: {application/json: {schema: {type: object, required: [error], properties: {error: {type: string}, signIn: {type: string, description: Where a browser signs in}}}}}
   schemas:
     Outcome:
       type: string
@@ -566,7 +683,7 @@ components:
         last: {type: string, format: date-time}
     Me:
       type: object
-      required: [issuer, subject, email, credentialId, groups, roles, permissions, approver, endpoint, profiles, provider, version]
+      required: [issuer, subject, email, credentialId, groups, roles, permissions, approver, endpoint, profiles, provider, connects, version]
       properties:
         issuer: {type: string}
         subject: {type: string}
@@ -581,7 +698,44 @@ components:
         endpoint: {type: string, description: The URL for clients}
         profiles: {type: array, items: {type: string}, description: Those in which they have anything}
         provider: {type: boolean, description: The gateway trusts an identity provider}
+        signIn: {type: string, description: "Where a browser signs in, if the gateway signs users in"}
+        connects: {type: boolean, description: Some server takes an account that is connected here}
         version: {type: string}
+    Connection:
+      type: object
+      required: [server, shared, state]
+      properties:
+        server: {type: string}
+        type: {type: string, enum: [oauth, token]}
+        shared: {type: boolean}
+        help: {type: string}
+        state: {type: string, enum: [none, connected, lapsed, unused], description: "unused: the server is gone, or has another origin or type"}
+        issuer: {type: string}
+        subject: {type: string}
+        by: {type: string}
+        connected: {type: string, format: date-time}
+        scopes: {type: array, items: {type: string}, description: That were asked for}
+        wanted: {type: array, items: {type: string}, description: That the server has asked for since}
+        redirectUri: {type: string, description: With administer}
+    Connected:
+      type: object
+      required: [server]
+      properties:
+        server: {type: string}
+        url: {type: string, description: Where the browser goes on}
+    Login:
+      type: object
+      required: [id, issuer, subject, created, renewed]
+      properties:
+        id: {type: string, description: The credentialId of its audit records}
+        issuer: {type: string}
+        subject: {type: string}
+        email: {type: string}
+        client: {type: string, description: Its name. The console has none}
+        redirectUri: {type: string}
+        profile: {type: string}
+        created: {type: string, format: date-time}
+        renewed: {type: string, format: date-time}
     Item:
       type: object
       required: [kind, name, server, ownName, definition]

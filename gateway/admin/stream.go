@@ -70,7 +70,7 @@ func (s *stream) fail(e *wire.Error) {
 	if s.file {
 		panic(http.ErrAbortHandler)
 	}
-	_, _ = s.Write(append(details(Failure{e.Message}), '\n'))
+	_, _ = s.Write(append(details(Failure{Error: e.Message}), '\n'))
 }
 
 // hold takes one of the places for what is costly, until release is called.

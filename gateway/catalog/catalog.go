@@ -28,25 +28,32 @@ type Catalog struct {
 
 // snapshot is the common part of the catalog, and the rules for it, at one moment.
 type snapshot struct {
-	names   *Names
-	policy  *policy.Policy
-	shelves []*Shelf // of every server, in the order of their namespaces
-	byKey   map[string]*Shelf
+	names    *Names
+	policy   *policy.Policy
+	shelves  []*Shelf // of every server, in the order of their namespaces
+	byKey    map[string]*Shelf
+	personal []*config.Server // those that each user reaches as themselves
 	// shown finds tools and prompts. It is built on first use, since a start makes many snapshots.
 	shown func() [2]map[string]*Item
 }
 
 func newSnapshot(names *Names, rules *policy.Policy, shelves []*Shelf) *snapshot {
 	byKey := make(map[string]*Shelf, len(shelves))
+	var personal []*config.Server
 	for _, shelf := range shelves {
-		byKey[shelf.Server.Key] = shelf
+		if byKey[shelf.Server.Key] = shelf; shelf.Server.Auth.Personal() {
+			personal = append(personal, shelf.Server)
+		}
 	}
-	return &snapshot{names, rules, shelves, byKey, sync.OnceValue(func() (tables [2]map[string]*Item) {
+	return &snapshot{names, rules, shelves, byKey, personal, sync.OnceValue(func() (tables [2]map[string]*Item) {
 		for kind := range tables {
 			tables[kind] = map[string]*Item{}
 			for _, shelf := range slices.Backward(shelves) {
 				for _, item := range shelf.Items[kind] {
 					tables[kind][item.Shown] = item
+				}
+				if shelf.connect != nil && wire.Kind(kind) == wire.Tool {
+					tables[kind][shelf.connect.Shown] = shelf.connect
 				}
 			}
 		}
@@ -74,10 +81,10 @@ func (c *Catalog) Configure(to *config.Config, rules *policy.Policy) {
 	var shelves, fresh []*Shelf
 	for _, s := range to.SortedServers() {
 		switch shelf := before.byKey[s.Key]; {
-		case shelf == nil || shelf.listing == nil:
-			shelves = append(shelves, &Shelf{Server: s})
-		case shelf.Server == s && names.agree(before.names, s):
+		case shelf != nil && shelf.Server == s && names.agree(before.names, s):
 			shelves = append(shelves, shelf)
+		case shelf == nil || shelf.listing == nil || s.Auth.Personal():
+			shelves = append(shelves, names.emptyShelf(s))
 		default:
 			shelf = names.newShelf(s, shelf.listing, nil)
 			shelves, fresh = append(shelves, shelf), append(fresh, shelf)
@@ -91,7 +98,7 @@ func (c *Catalog) Configure(to *config.Config, rules *policy.Policy) {
 			if base := common.byKey[key]; base == before.byKey[key] {
 				kept[key] = extra
 			} else if base != nil {
-				if extra := names.newShelf(base.Server, extra.listing, base).beyond(base); extra != nil {
+				if extra := names.privateShelf(base, extra.listing); extra != nil {
 					kept[key], freshPrivate = extra, append(freshPrivate, func() { c.changed(owner, extra) })
 				}
 			}
@@ -142,16 +149,13 @@ func (c *Catalog) Listed(server string, owner wire.Owner, listing *wire.Listing)
 		return false
 	}
 	var shelf *Shelf
-	if listing != nil && !base.listing.Equal(listing) {
-		shelf = common.names.newShelf(base.Server, listing, base)
-	}
-	if owner == (wire.Owner{}) {
-		if shelf != nil {
-			c.setCommon(shelf, base)
+	if differs := listing != nil && !base.listing.Equal(listing); owner == (wire.Owner{}) {
+		if differs && !base.Server.Auth.Personal() { // or else it is the last word of the server before
+			c.setCommon(common.names.newShelf(base.Server, listing, base), base)
 		}
 		return false
-	} else if shelf != nil {
-		shelf = shelf.beyond(base)
+	} else if differs {
+		shelf = common.names.privateShelf(base, listing)
 	}
 	c.setPrivate(server, owner, shelf)
 	return shelf != nil
@@ -174,7 +178,7 @@ func (c *Catalog) setCommon(shelf, before *Shelf) {
 
 func (c *Catalog) setPrivate(server string, owner wire.Owner, extra *Shelf) {
 	c.mu.Lock()
-	if extra == nil && c.private[owner][server] == nil {
+	if extra == c.private[owner][server] {
 		c.mu.Unlock()
 		return
 	}

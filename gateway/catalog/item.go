@@ -25,6 +25,8 @@ type Item struct {
 
 	// NeedsTask is set for a tool that runs only as a legacy task.
 	NeedsTask bool
+	// Connects is set for the gateway's own tool that has a user connect their account.
+	Connects bool
 
 	annotations wire.Object
 	digest      lazy[string]

@@ -127,6 +127,10 @@ func (v *View) Review(r Route) policy.Decision {
 
 func (v *View) decide(r *Route) {
 	s, kind, name, item := r.Server, r.Query.Kind, r.Name, r.Item
+	if item != nil && item.Connects {
+		r.Decision = v.decideConnect(r)
+		return
+	}
 	if r.Decision = (policy.Decision{}); v.args != nil { // most calls are allowed, and then so listed
 		r.Query.Args = v.args
 		r.Decision = v.Policy.Decide(&r.Query)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
@@ -13,7 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// Shelf is what one server offers. It never changes.
+// Shelf is what one server offers, which never changes.
 type Shelf struct {
 	Server *config.Server
 	// Items holds each kind in the order of its shown names.
@@ -26,6 +27,13 @@ type Shelf struct {
 	listing *wire.Listing // that it is made from; nil until the server has listed
 	serial  int64         // tells a private one from every other
 	byName  [len(wire.Kinds)]map[string]*Item
+
+	// For a server that each user reaches as themselves, the common shelf has only these.
+	connect *Item // nil if there is nothing to connect
+	alike   struct {
+		sync.Mutex
+		shelves []*Shelf
+	}
 }
 
 // newShelf prepares a listing. What earlier has unchanged is taken from there.

@@ -35,11 +35,14 @@ func (c *Catalog) View(req *wire.Request, state *registry.State) *View {
 	v := &View{memos: &c.memos, state: state, req: req}
 	c.mu.RLock()
 	if v.common = c.common; len(c.private) > 0 {
-		v.own = maps.Clone(c.private[req.Caller.User()])
-		if ofSession := c.private[req.Owner()]; v.own == nil {
-			v.own = ofSession
-		} else {
-			maps.Copy(v.own, ofSession)
+		user := req.Caller.User()
+		for _, owner := range [...]wire.Owner{user.Account(), user, req.Owner()} {
+			if own := c.private[owner]; v.own == nil {
+				v.own = own
+			} else if own != nil {
+				v.own = maps.Clone(v.own)
+				maps.Copy(v.own, own)
+			}
 		}
 	}
 	c.mu.RUnlock()
@@ -69,6 +72,8 @@ func (v *View) visible(shelf *Shelf, kind wire.Kind) iter.Seq[*Item] {
 		items = slices.Concat(own.Items[kind], items)
 		slices.SortStableFunc(items, compareItems)
 		items = slices.CompactFunc(items, func(a, b *Item) bool { return a.Shown == b.Shown })
+	} else if shelf.connect != nil && kind == wire.Tool {
+		items = []*Item{shelf.connect}
 	}
 	return func(yield func(*Item) bool) {
 		for _, item := range items {
@@ -137,6 +142,9 @@ func (v *View) Instructions() string {
 		}
 		for _, s := range v.Servers() {
 			text := strings.TrimSpace(v.common.byKey[s.Key].instructions())
+			if own := v.own[s.Key]; own != nil && s.Auth.Personal() {
+				text = strings.TrimSpace(own.instructions())
+			}
 			if namespace := *s.Namespace; text != "" && namespace != "" {
 				text = "# " + namespace + " (its tools and prompts start with " + namespace + nameSeparator + ")\n\n" + text
 			}

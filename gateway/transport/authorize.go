@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -23,6 +21,8 @@ type site struct {
 	guard  *guard
 	prefix string   // the path of publicUrl
 	scopes []string // of all issuers
+	// issuers has the gateway itself first if it signs users in, since clients take the first.
+	issuers []string
 }
 
 func newSite(c *config.Config) *site {
@@ -30,7 +30,11 @@ func newSite(c *config.Config) *site {
 	if u, err := url.Parse(c.PublicURL); err == nil {
 		s.prefix = u.Path
 	}
+	if c.Auth.SignIn != nil {
+		s.issuers = []string{c.BaseURL}
+	}
 	for _, issuer := range c.Auth.Issuers {
+		s.issuers = append(s.issuers, issuer.Issuer)
 		for _, scope := range issuer.Scopes {
 			if !slices.Contains(s.scopes, scope) {
 				s.scopes = append(s.scopes, scope)
@@ -75,6 +79,15 @@ func (in *inbound) authenticate(credential string) *refusal {
 	return &refusal{http.StatusUnauthorized, e}
 }
 
+// authenticateSelf is authenticate for what is not MCP. A user's consent to a client does not cover that.
+func (in *inbound) authenticateSelf(credential string) *refusal {
+	refused := in.authenticate(credential)
+	if refused == nil && in.req.Caller.Delegated {
+		return &refusal{http.StatusForbidden, auth.ErrDelegated}
+	}
+	return refused
+}
+
 func (in *inbound) challenge(code string, scopes []string) {
 	challenge := `Bearer realm="` + wire.Product + `"`
 	if code != "" {
@@ -83,7 +96,7 @@ func (in *inbound) challenge(code string, scopes []string) {
 	if len(scopes) > 0 {
 		challenge += `, scope="` + strings.Join(scopes, " ") + `"`
 	}
-	if len(in.site.Auth.Issuers) > 0 {
+	if len(in.site.issuers) > 0 {
 		// Under a path prefix this is not the well-known place, but it is one that the proxy is sure to pass on.
 		challenge += `, resource_metadata="` + in.site.base(in.r) + metadataPath + endpointOf(in.req.Profile) + `"`
 	}
@@ -110,7 +123,7 @@ func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	if path == "" || path == "/mcp" || path == site.prefix {
 		profile = ""
 	}
-	if len(site.Auth.Issuers) == 0 || profile != "" && !config.ValidName.MatchString(profile) {
+	if len(site.issuers) == 0 || profile != "" && !config.ValidName.MatchString(profile) {
 		http.NotFound(w, r)
 		return
 	} else if refused := site.guard.checkHost(r); refused != nil {
@@ -124,11 +137,5 @@ func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNoContent)
 		return
 	}
-	document := resourceMetadata{Resource: site.base(r) + endpointOf(profile), Name: "MCP Gateway", Scopes: site.scopes, Methods: []string{"header"}}
-	for _, issuer := range site.Auth.Issuers {
-		document.Issuers = append(document.Issuers, issuer.Issuer)
-	}
-	h.Set("Content-Type", wire.TypeJSON)
-	h.Set("Cache-Control", "no-cache")
-	_ = json.MarshalWrite(w, document) // the client has gone
+	publish(w, resourceMetadata{Resource: site.base(r) + endpointOf(profile), Name: "MCP Gateway", Issuers: site.issuers, Scopes: site.scopes, Methods: []string{"header"}})
 }

@@ -52,7 +52,7 @@ func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	in := s.newInbound(w, r)
 	refused := in.site.guard.checkHost(r)
 	if refused == nil {
-		refused = in.authenticate(in.header("Authorization"))
+		refused = in.authenticateSelf(in.header("Authorization"))
 	}
 	if refused == nil {
 		if err := s.gateway.Permit(in.req.Caller, config.ReadMetrics); err != nil {

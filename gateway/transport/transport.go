@@ -13,11 +13,13 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/mcpgateway/mcp-gateway/auth/login"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/gateway/admin"
 	"github.com/mcpgateway/mcp-gateway/gateway/admin/console"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/session"
 )
@@ -42,7 +44,7 @@ type Server struct {
 }
 
 // New returns the HTTP interface to a gateway.
-func New(c *config.Config, replicas *cluster.Cluster, g *gateway.Gateway, registry *prometheus.Registry) *Server {
+func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, g *gateway.Gateway, registry *prometheus.Registry) *Server {
 	s := &Server{
 		gateway: g, cluster: replicas, metrics: newMetrics(registry),
 		sessions: session.NewStore(replicas, c.Limits, g.EndSession), listeners: map[wire.Owner]*listener{},
@@ -56,7 +58,10 @@ func New(c *config.Config, replicas *cluster.Cluster, g *gateway.Gateway, regist
 	router.HandleFunc("/mcp/{profile:[A-Za-z0-9_-]{1,128}}/", s.serveMCP)
 	router.HandleFunc(metadataPath, s.serveMetadata)
 	router.HandleFunc(metadataPath+"/*", s.serveMetadata)
-	router.Mount(admin.Path, admin.New(admin.Options{Front: front{s}, Gateway: g, Cluster: replicas, Sessions: s.sessions, Open: s.open}))
+	api := admin.New(admin.Options{Front: front{s}, Gateway: g, Cluster: replicas, Sessions: s.sessions, Open: s.open})
+	router.Mount(admin.Path, api.Router)
+	login.Route(router, login.Options{Gateway: g, Secrets: secrets, Begin: front{s}.begin, EnterConsole: api.Enter})
+	s.routeOAuth(router)
 	router.Get("/admin", s.serveConsole)
 	router.Get(console.Path+"*", s.serveConsole)
 	router.Get("/metrics", s.serveMetrics)

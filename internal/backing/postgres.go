@@ -16,6 +16,7 @@ import (
 type Postgres struct {
 	*Server
 	URL string
+	bin string
 }
 
 // StartPostgres starts one.
@@ -27,7 +28,7 @@ func StartPostgres(t T) *Postgres {
 	if found == nil {
 		Missing(t, "this needs PostgreSQL's initdb and postgres: install the package postgresql")
 	}
-	p, bin := &Postgres{Server: newServer(t)}, filepath.Dir(found[len(found)-1])
+	p := &Postgres{Server: newServer(t), bin: filepath.Dir(found[len(found)-1])}
 	p.URL, p.kill = p.urlOf("postgres"), syscall.SIGQUIT
 	var user *syscall.Credential
 	if os.Geteuid() == 0 { // as which it refuses to run
@@ -36,7 +37,7 @@ func StartPostgres(t T) *Postgres {
 		check(t, os.Chown(p.dir, nobody, nobody))
 	}
 	command := func(name string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(context.Background(), filepath.Join(bin, name), append([]string{"-D", "data"}, args...)...)
+		cmd := exec.CommandContext(context.Background(), p.Program(name), append([]string{"-D", "data"}, args...)...)
 		cmd.Dir, cmd.SysProcAttr = p.dir, &syscall.SysProcAttr{Credential: user}
 		return cmd
 	}
@@ -51,6 +52,9 @@ func StartPostgres(t T) *Postgres {
 	p.Start()
 	return p
 }
+
+// Program returns the path of one that comes with the server.
+func (p *Postgres) Program(name string) string { return filepath.Join(p.bin, name) }
 
 func (p *Postgres) urlOf(database string) string {
 	return "postgres://gateway:" + Password + "@" + p.Address + "/" + database

@@ -28,6 +28,7 @@ type workload struct {
 	list         bool
 	reconnect    bool
 	company      bool   // with the users, roles and limit of [stage.company]
+	signedIn     bool   // those users sign in, and each reaches the server with an account of their own
 	cached       bool   // the same call each time, with the cache on
 	sampled      string // the share of calls that are traced, if tracing is on
 	replicas     bool   // three, with Redis and PostgreSQL
@@ -50,6 +51,10 @@ var workloads = []workload{
 	{name: "company: small call, legacy", client: legacy, server: "legacy", clients: 32, company: true},
 	{name: "company: small call, modern", client: modern, server: "modern", clients: 32, company: true},
 	{name: "company: list 1,000 tools", client: legacy, server: "legacy", clients: 4, list: true, company: true},
+	{name: "signed in: small call, legacy", client: legacy, server: "legacy", clients: 32, company: true, signedIn: true},
+	{name: "signed in: small call, modern", client: modern, server: "modern", clients: 32, company: true, signedIn: true},
+	{name: "signed in: list 1,000 tools", client: legacy, server: "legacy", clients: 4, list: true, company: true, signedIn: true},
+	{name: "replicas: signed in: small call, modern", client: modern, server: "modern", clients: 32, company: true, signedIn: true, replicas: true},
 	{name: "replicas: company: small call, modern", client: modern, server: "modern", clients: 32, company: true, replicas: true},
 	{name: "replicas: small call, legacy", client: legacy, server: "legacy", clients: 32, replicas: true},
 	{name: "replicas: small call, modern", client: modern, server: "modern", clients: 32, replicas: true},

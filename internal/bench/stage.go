@@ -53,9 +53,11 @@ func newStage(ctx context.Context, binary, dir string, w workload, flags ...stri
 	}[w.server]
 	access := `roles: {user: {allow: [{servers: [up]}], deny: [{servers: ["*"], tools: ["drop_*"]}]}}`
 	if w.company {
-		if access, err = s.company(); err != nil {
+		var credential string
+		if access, credential, err = s.company(w.signedIn); err != nil {
 			return s, err
 		}
+		entry += credential
 	}
 	if w.sampled != "" {
 		collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
@@ -75,6 +77,9 @@ func newStage(ctx context.Context, binary, dir string, w workload, flags ...stri
 		floor, floorErr := s.start(ctx, self, "floor", upstream.address)
 		gateway, gatewayErr := s.start(ctx, binary, append([]string{"serve", "-c", s.config, "--data-dir", filepath.Join(dir, strconv.Itoa(i))}, flags...)...)
 		s.floors, s.gateways, err = append(s.floors, floor), append(s.gateways, gateway), errors.Join(floorErr, gatewayErr)
+	}
+	if w.signedIn && err == nil {
+		s.tokens, err = s.signIn()
 	}
 	return s, err
 }

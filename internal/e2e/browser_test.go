@@ -12,6 +12,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/network"
 	"github.com/mcpgateway/mcp-gateway/internal/backing"
 	"github.com/mcpgateway/mcp-gateway/internal/e2e/puppet"
 )
@@ -84,17 +86,21 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 // eval returns what a JavaScript expression gives, as text. Each %s in it is an argument as a literal.
 func (b *browser) eval(expression string, args ...any) string {
 	b.t.Helper()
+	text, err := b.try(expression, args...)
+	if err != nil {
+		b.t.Fatalf("%v in %s", err, expression)
+	}
+	return text
+}
+
+func (b *browser) try(expression string, args ...any) (string, error) {
 	for i, arg := range args {
 		args[i] = puppet.JSON(arg)
 	}
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
 	expression = "Promise.resolve(" + fmt.Sprintf(expression, args...) + ").then(String)"
-	text, err := chromedp.Run(ctx, chromedp.Evaluate[string](expression, chromedp.EvalAwaitPromise))
-	if err != nil {
-		b.t.Fatalf("%v in %s", err, expression)
-	}
-	return text
+	return chromedp.Run(ctx, chromedp.Evaluate[string](expression, chromedp.EvalAwaitPromise))
 }
 
 func (b *browser) until(what string, happened func() bool) {
@@ -136,6 +142,12 @@ func (b *browser) press(text string) {
 	b.with("button, a, summary", text, "e.click()")
 }
 
+// leaveBy presses what leads to another document.
+func (b *browser) leaveBy(text string) {
+	b.t.Helper()
+	b.with("button, a", text, "setTimeout(() => e.click(), 50)")
+}
+
 // confirm presses the button of a dialog, and waits for that dialog to close.
 func (b *browser) confirm(text string) {
 	b.t.Helper()
@@ -162,4 +174,10 @@ func (b *browser) signIn(token string) *browser {
 func (b *browser) visit(page string) {
 	b.t.Helper()
 	b.eval(`new Promise(done => { addEventListener("hashchange", done, {once: true}); location.hash = %s })`, "#/"+page)
+}
+
+// forget makes the browser another person's.
+func (b *browser) forget() {
+	b.t.Helper()
+	must(chromedp.Call(b.ctx, network.ClearBrowserCookies, cdp.Empty{}))
 }

@@ -103,13 +103,18 @@ func TestConformanceAsAClient(t *testing.T) {
 		}
 		for _, scenario := range slices.DeleteFunc(wanted.Client, func(name string) bool { return strings.HasPrefix(name, "auth/") }) {
 			t.Run(revision+" "+scenario, func(t *testing.T) {
-				driver := strings.Join([]string{must(os.Executable()), "client-driver", gatewayBinary(t), referenceClient(t), t.TempDir()}, " ")
-				out, err := exec.CommandContext(t.Context(), npmProgram(t, "conformance"), "client", "--command", driver, "--scenario", scenario, "--spec-version", revision).CombinedOutput()
-				if err != nil || !regexp.MustCompile(`Passed: [1-9]\d*/\d+, 0 failed`).Match(out) {
-					t.Errorf("%v\n%s", err, out)
-				}
+				passAsAClient(t, revision, scenario, "client-driver", gatewayBinary(t), referenceClient(t), t.TempDir())
 			})
 		}
+	}
+}
+
+func passAsAClient(t *testing.T, revision, scenario string, driver ...string) {
+	t.Helper()
+	command := must(os.Executable()) + " " + strings.Join(driver, " ")
+	out, err := exec.CommandContext(t.Context(), npmProgram(t, "conformance"), "client", "--command", command, "--scenario", scenario, "--spec-version", revision).CombinedOutput()
+	if err != nil || !regexp.MustCompile(`Passed: [1-9]\d*/\d+, 0 failed`).Match(out) {
+		t.Errorf("%v\n%s", err, out)
 	}
 }
 
@@ -118,27 +123,34 @@ func TestConformanceAsAClient(t *testing.T) {
 func init() {
 	roles["client-driver"] = func(args []string) {
 		binary, client, dir, server := args[0], args[1], args[2], args[3]
-		config := filepath.Join(dir, "gateway.yaml")
-		if err := os.WriteFile(config, fmt.Appendf(nil, "dataDir: data\n"+transparent, "url: "+server), 0o600); err != nil {
-			panic(err)
-		}
-		gateway := exec.Command(binary, "serve", "-c", config, "--listen", "127.0.0.1:0")
-		gateway.Stderr = os.Stderr
-		stdout := bufio.NewReader(must(gateway.StdoutPipe()))
-		if err := gateway.Start(); err != nil {
-			panic(err)
-		}
-		url := listening.FindStringSubmatch(must(stdout.ReadString('\n')))[1]
-		go func() { _, _ = io.Copy(os.Stderr, stdout) }()
-		for (&daemon{url: url}).probe("/readyz") != http.StatusOK {
-			time.Sleep(10 * time.Millisecond)
-		}
-		play := exec.Command(client, url+"/mcp")
-		play.Stderr = os.Stderr
-		err := play.Run()
-		_ = gateway.Process.Signal(syscall.SIGTERM)
-		if _ = gateway.Wait(); err != nil {
-			panic(err)
-		}
+		inFrontOf(binary, dir, "url: "+server, func(url string) error {
+			play := exec.Command(client, url+"/mcp")
+			play.Stderr = os.Stderr
+			return play.Run()
+		})
+	}
+}
+
+// inFrontOf runs a gateway that stands in for one server, while play uses it.
+func inFrontOf(binary, dir, entry string, play func(url string) error) {
+	config := filepath.Join(dir, "gateway.yaml")
+	if err := os.WriteFile(config, fmt.Appendf(nil, "dataDir: data\n"+transparent, entry), 0o600); err != nil {
+		panic(err)
+	}
+	gateway := exec.Command(binary, "serve", "-c", config, "--listen", "127.0.0.1:0")
+	gateway.Stderr = os.Stderr
+	stdout := bufio.NewReader(must(gateway.StdoutPipe()))
+	if err := gateway.Start(); err != nil {
+		panic(err)
+	}
+	url := listening.FindStringSubmatch(must(stdout.ReadString('\n')))[1]
+	go func() { _, _ = io.Copy(os.Stderr, stdout) }()
+	for (&daemon{url: url}).probe("/readyz") != http.StatusOK {
+		time.Sleep(10 * time.Millisecond)
+	}
+	err := play(url)
+	_ = gateway.Process.Signal(syscall.SIGTERM)
+	if _ = gateway.Wait(); err != nil {
+		panic(err)
 	}
 }

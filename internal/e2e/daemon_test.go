@@ -37,6 +37,7 @@ type daemon struct {
 	tokens  sync.Map
 
 	replicas []*daemon // if it stands for their balancer
+	pins     sync.Map  // the index of the replica that gets all requests for a path
 }
 
 type output struct {

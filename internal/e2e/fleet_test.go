@@ -16,6 +16,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -49,32 +50,36 @@ func startFleetOn(t testing.TB, redisURL, format string, args ...any) *fleet {
 	for _, name := range []string{"one", "two", "three"} {
 		f.replicas = append(f.replicas, configure(t, "replica: %s\n%s", name, config))
 	}
-	f.url = balance(t, f.replicas)
+	f.balance()
 	return f
 }
 
-// balance starts replicas, and returns the URL of a proxy that sends each request to the
-// next. It checks no health, and tries another only if one refuses the connection.
-func balance(t testing.TB, replicas []*daemon) string {
-	t.Helper()
-	b := &balancer{transport: &http.Transport{MaxIdleConnsPerHost: 100}}
-	for _, r := range replicas {
+// balance starts the replicas behind a proxy that sends each request to the next. It checks no
+// health, and tries another only if one refuses the connection. Its URL is in the variable BALANCER.
+func (d *daemon) balance() {
+	d.t.Helper()
+	b := &balancer{transport: &http.Transport{MaxIdleConnsPerHost: 100}, pins: &d.pins}
+	for _, r := range d.replicas {
 		r.address = backing.FreeAddress()
 		b.addresses = append(b.addresses, r.address)
-		r.launch()
-	}
-	for _, r := range replicas {
-		r.started()
 	}
 	server := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: b, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0)})
-	t.Cleanup(func() { _ = server.Config.Close() })
-	return server.URL
+	d.url, d.env = server.URL, append(d.env, "BALANCER="+server.URL)
+	for _, r := range d.replicas {
+		r.env = append(r.env, "BALANCER="+server.URL)
+		r.launch().url = "http://" + r.address
+	}
+	d.t.Cleanup(func() { _ = server.Config.Close() })
+	for _, r := range d.replicas {
+		r.started()
+	}
 }
 
 type balancer struct {
 	addresses []string
 	transport *http.Transport
 	turn      atomic.Int64
+	pins      *sync.Map
 }
 
 func (b *balancer) RoundTrip(r *http.Request) (resp *http.Response, err error) {
@@ -83,6 +88,9 @@ func (b *balancer) RoundTrip(r *http.Request) (resp *http.Response, err error) {
 		body, _ = io.ReadAll(r.Body)
 	}
 	turn := int(b.turn.Add(1))
+	if pinned, ok := b.pins.Load(r.URL.Path); ok {
+		turn = pinned.(int)
+	}
 	for i := range b.addresses {
 		out := r.Clone(r.Context())
 		if out.URL.Scheme, out.URL.Host = "http", b.addresses[(turn+i)%len(b.addresses)]; body != nil {
@@ -141,7 +149,7 @@ func startSpread(d *daemon, config string) *daemon {
 	for range 3 {
 		d.replicas = append(d.replicas, &daemon{t: d.t, dir: d.dir, output: output{also: &d.output}})
 	}
-	d.url = balance(d.t, d.replicas)
+	d.balance()
 	return d
 }
 

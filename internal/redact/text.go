@@ -69,6 +69,7 @@ var shapes = []shape{
 	newShape(`()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`, "eyj"),
 	newShape(`()\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|npm_|AIza|mgk1_)[\w-]{20,}`,
 		"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xox", "sk-", "k_live_", "npm_", "aiza", "mgk1_"),
+	newShape(`()\bmg[aor]1_\w+_v1\.[\w.-]{20,}`, "mga1_", "mgo1_", "mgr1_"),
 	newShape(`()\bA[KS]IA[0-9A-Z]{16}\b`, "akia", "asia"),
 }
 

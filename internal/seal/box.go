@@ -17,12 +17,15 @@ func NewBox[T any](secrets Secrets, purpose Purpose) *Box[T] {
 }
 
 // Seal returns a text that opens only with the same binding.
-func (b *Box[T]) Seal(value T, binding []byte) (string, error) {
+func (b *Box[T]) Seal(value T, binding []byte) (string, error) { return b.SealAsOf(0, value, binding) }
+
+// SealAsOf is Seal with the secret of so many rotations ago.
+func (b *Box[T]) SealAsOf(rotations int, value T, binding []byte) (string, error) {
 	plain, err := json.Marshal(value)
 	if err != nil {
 		return "", err
 	}
-	sealed := b.cipher.Seal(plain, binding)
+	sealed := b.cipher.SealAsOf(rotations, plain, binding)
 	return string(sealed[:prefixLength]) + base64.RawURLEncoding.EncodeToString(sealed[prefixLength:]), nil
 }
 

@@ -13,17 +13,23 @@ type Purpose string
 
 // The purposes.
 const (
-	Tokens       Purpose = "tokens v1"
-	AuditChain   Purpose = "audit chain v1"
-	Checkpoints  Purpose = "audit checkpoint v1"
-	AuditCuts    Purpose = "audit cut v1"
-	Rounds       Purpose = "request state v1"
-	Tasks        Purpose = "task id v1"
-	Shared       Purpose = "shared state v1"
-	SharedNames  Purpose = "shared names v1"
-	ConfigDigest Purpose = "config digest v1"
-	Registry     Purpose = "registry v1"
-	keyID        Purpose = "key id v1"
+	Tokens        Purpose = "tokens v1"
+	AuditChain    Purpose = "audit chain v1"
+	Checkpoints   Purpose = "audit checkpoint v1"
+	AuditCuts     Purpose = "audit cut v1"
+	Rounds        Purpose = "request state v1"
+	Tasks         Purpose = "task id v1"
+	Shared        Purpose = "shared state v1"
+	SharedNames   Purpose = "shared names v1"
+	ConfigDigest  Purpose = "config digest v1"
+	Registry      Purpose = "registry v1"
+	Vault         Purpose = "vault v1"
+	Logins        Purpose = "login tokens v1"
+	SignIns       Purpose = "sign-in cookie v1"
+	ConnectLinks  Purpose = "connect link v1"
+	ConnectRounds Purpose = "connect state v1"
+	Assertions    Purpose = "assertion key v1"
+	keyID         Purpose = "key id v1"
 )
 
 // Key is the key for one purpose. Its ID names the secret that it comes from,

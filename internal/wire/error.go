@@ -28,6 +28,7 @@ const (
 	CodeUnauthenticated = -31401
 	CodeForbidden       = -31403
 	CodeConflict        = -31409
+	CodeNotConnected    = -31424
 	CodeLimited         = -31429
 	CodeCancelled       = -31499
 	CodeUnavailable     = -31503

@@ -31,6 +31,15 @@ type Peer interface {
 // ErrNoClient is the error of an Ask whose questions reached nobody.
 var ErrNoClient = Errorf(CodeInternal, "no client is there to answer")
 
+// NoPeer is the peer of a request whose maker can be told and asked nothing.
+type NoPeer struct{}
+
+// Notify implements [Peer].
+func (NoPeer) Notify(Notification) {}
+
+// Ask implements [Peer].
+func (NoPeer) Ask(context.Context, Questions) (Answers, error) { return nil, ErrNoClient }
+
 // Notification is a message that expects no answer.
 type Notification struct {
 	Method string
@@ -87,6 +96,10 @@ type Caller struct {
 	Profile string `cbor:",omitzero"`
 	// Remark says why the caller may have fewer roles than they expect.
 	Remark string `cbor:",omitzero"`
+	// Delegated says that the token was issued to an MCP client, and is for nothing but MCP.
+	Delegated bool `cbor:",omitzero"`
+	// Token is the credential itself, if a provider has issued it. Only a token exchange reads it.
+	Token string `cbor:"-" json:"-"`
 	// Policy tells which of this process's policies has given Roles.
 	Policy int64 `cbor:"-"`
 }
@@ -102,6 +115,11 @@ type Owner struct {
 
 // User returns the owner without its session.
 func (o Owner) User() Owner { return Owner{Issuer: o.Issuer, Subject: o.Subject} }
+
+// Account returns the owner of what a server lists to the user's own credential, whatever links they have.
+func (o Owner) Account() Owner {
+	return Owner{Issuer: o.Issuer, Subject: o.Subject, Session: "account"}
+}
 
 // Owner returns the request's session, or its user if it has none.
 func (r *Request) Owner() Owner {

@@ -1,6 +1,6 @@
 import { parse } from "./json.js";
 
-/** Has the event "unauthenticated", whose detail is the gateway's reason. */
+/** Has the event "unauthenticated", whose detail is the error. */
 export const session = new EventTarget();
 
 export function withQuery(path, query = {}) {
@@ -20,10 +20,9 @@ async function send(method, path, { query, body, headers, signal, signingIn } = 
   if (response.ok) return response;
   const failure = await response.json().catch(() => null);
   const message = failure?.error ?? `The answer was HTTP ${response.status}.`;
-  if (response.status === 401 && !signingIn) {
-    session.dispatchEvent(new CustomEvent("unauthenticated", { detail: message }));
-  }
-  throw Object.assign(new Error(message), { status: response.status });
+  const error = Object.assign(new Error(message), { status: response.status, signIn: failure?.signIn });
+  if (response.status === 401 && !signingIn) session.dispatchEvent(new CustomEvent("unauthenticated", { detail: error }));
+  throw error;
 }
 
 export const request = async (method, path, options) => parse(await (await send(method, path, options)).text());

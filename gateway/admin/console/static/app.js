@@ -9,6 +9,8 @@ import audit from "./pages/audit.js";
 import blocks from "./pages/blocks.js";
 import catalog from "./pages/catalog.js";
 import changes from "./pages/changes.js";
+import connect from "./pages/connect.js";
+import connections from "./pages/connections.js";
 import keys from "./pages/keys.js";
 import overview from "./pages/overview.js";
 import servers from "./pages/servers.js";
@@ -27,12 +29,15 @@ const pages = [
   { group: "Control", path: "blocks", title: "Blocks", draw: blocks, needs: ["administer"] },
   { group: "Use", path: "catalog", title: "Catalog", draw: catalog },
   { group: "Use", path: "me", title: "My access", draw: access },
+  { group: "Use", path: "connections", title: "Connections", draw: connections, listed: () => me.connects || me.signIn },
+  { path: "connect", title: "Connect an account", draw: connect, listed: () => false },
 ];
 
 const root = document.getElementById("app");
 let me;
 let visit = new AbortController();
 let lastPath;
+let provider; // where a browser signs in with the company account, if it can
 
 const may = (permission) => me.permissions.includes(permission);
 const allowed = (page) => page.needs?.some(may) ?? true;
@@ -90,8 +95,8 @@ async function signOut() {
 }
 
 function showConsole(caller) {
-  [me, lastPath] = [caller, undefined];
-  const groups = Map.groupBy(pages.filter(allowed), (page) => page.group);
+  [me, lastPath, provider] = [caller, undefined, caller.signIn];
+  const groups = Map.groupBy(pages.filter((page) => allowed(page) && (page.listed?.() ?? true)), (page) => page.group);
   const menu = h("button.quiet.menu", {
     "aria-label": "Menu",
     onclick: () => (menu.ariaExpanded = String(menu.ariaExpanded !== "true")),
@@ -120,19 +125,23 @@ function showSignIn(reason) {
   me = undefined;
   leavePage();
   document.title = "Sign in · MCP Gateway";
-  fill(root, signIn(reason, showConsole)).querySelector("input").focus();
+  fill(root, signIn(reason, provider, showConsole)).querySelector("a.button, input").focus();
 }
 
 async function start() {
   try {
     showConsole(await request("GET", "me", { signingIn: true }));
   } catch (error) {
+    provider = error.signIn;
     if (error.status === 401) showSignIn();
     else if (error.status === 403) showSignIn(capital(error.message));
     else fill(root, h("main.gate", failure(error, button("Try again", start, "small"))));
   }
 }
 
-session.addEventListener("unauthenticated", ({ detail }) => me && showSignIn(`You were signed out: ${detail}`));
+session.addEventListener("unauthenticated", ({ detail }) => {
+  provider = detail.signIn;
+  if (me) showSignIn(`You were signed out: ${detail.message}`);
+});
 addEventListener("hashchange", route);
 start();

@@ -11,30 +11,35 @@ const fromEnvironment = `Set ${variable} to your token or key before you start i
 const bearer = (token) => ({ Authorization: `Bearer ${token}` });
 const pretty = (value) => JSON.stringify(value, null, 2);
 
+// Each has where its config goes, how it gets a token if it does not sign in, and the config with the part for that token.
 const clients = {
   "Claude Code": {
-    where: `Add this to .mcp.json in your project. ${fromEnvironment}`,
-    config: (name, url) => pretty({ mcpServers: { [name]: { type: "http", url, headers: bearer(`\${${variable}}`) } } }),
+    where: "Add this to .mcp.json in your project.",
+    token: fromEnvironment,
+    config: (name, url, token) => pretty({ mcpServers: { [name]: { type: "http", url, headers: token && bearer(`\${${variable}}`) } } }),
   },
   "VS Code": {
-    where: "Add this to .vscode/mcp.json. VS Code asks for your token or key.",
-    config: (name, url) => pretty({
-      inputs: [{ type: "promptString", id: "gateway-token", description: "MCP Gateway token", password: true }],
-      servers: { [name]: { type: "http", url, headers: bearer("${input:gateway-token}") } },
+    where: "Add this to .vscode/mcp.json.",
+    token: "VS Code asks for your token or key.",
+    config: (name, url, token) => pretty({
+      inputs: token && [{ type: "promptString", id: "gateway-token", description: "MCP Gateway token", password: true }],
+      servers: { [name]: { type: "http", url, headers: token && bearer("${input:gateway-token}") } },
     }),
   },
   Cursor: {
-    where: `Add this to ~/.cursor/mcp.json. ${fromEnvironment}`,
-    config: (name, url) => pretty({ mcpServers: { [name]: { url, headers: bearer(`\${env:${variable}}`) } } }),
+    where: "Add this to ~/.cursor/mcp.json.",
+    token: fromEnvironment,
+    config: (name, url, token) => pretty({ mcpServers: { [name]: { url, headers: token && bearer(`\${env:${variable}}`) } } }),
   },
   Codex: {
-    where: `Add this to ~/.codex/config.toml. ${fromEnvironment}`,
-    config: (name, url) => `[mcp_servers.${name}]\nurl = ${pretty(url)}\nbearer_token_env_var = "${variable}"`,
+    where: "Add this to ~/.codex/config.toml.",
+    token: fromEnvironment,
+    config: (name, url, token) => `[mcp_servers.${name}]\nurl = ${pretty(url)}${token ? `\nbearer_token_env_var = "${variable}"` : ""}`,
   },
   JetBrains: {
-    where: "For Junie, add this to ~/.junie/mcp/mcp.json, with your token or key in place of YOUR_TOKEN. " +
-      "AI Assistant takes such an entry in its MCP settings, but may not send the header.",
-    config: (name, url) => pretty({ mcpServers: { [name]: { url, headers: bearer("YOUR_TOKEN") } } }),
+    where: "For Junie, add this to ~/.junie/mcp/mcp.json.",
+    token: "Put your token or key in place of YOUR_TOKEN. AI Assistant takes such an entry in its MCP settings, but may not send the header.",
+    config: (name, url, token) => pretty({ mcpServers: { [name]: { url, headers: token && bearer("YOUR_TOKEN") } } }),
   },
 };
 
@@ -64,9 +69,10 @@ export default function access({ me, query, signal }) {
   const setup = h("div.stack");
   function drawSetup() {
     const url = profile ? `${me.endpoint}/${encodeURIComponent(profile)}` : me.endpoint;
-    const config = clients[client].config(profile ? `gateway-${profile.replace(/[^\w-]/g, "-")}` : "gateway", url);
+    const token = me.signIn ? undefined : clients[client].token;
+    const config = clients[client].config(profile ? `gateway-${profile.replace(/[^\w-]/g, "-")}` : "gateway", url, token);
     fill(setup,
-      h("div.spread", h("p.minor", clients[client].where), copyButton(config, "Copy config")),
+      h("div.spread", h("p.minor", clients[client].where, " ", token ?? "It then has you sign in with your company account."), copyButton(config, "Copy config")),
       code(config),
       h("div.spread", h("p", h("span.minor", "Any other client: "), h("code", url)), copyButton(url, "Copy URL")));
   }
@@ -91,7 +97,7 @@ export default function access({ me, query, signal }) {
           field("Profile", select("profile", [["", "None: all your tools"], ...me.profiles], profile, { onchange })),
         segments("Client", Object.keys(clients), client, (chosen) => choose(chosen, profile)),
         setup,
-        me.provider && h("p.minor", "A client that can sign in needs only the URL: it finds your company's provider by itself.")))),
+        me.provider && !me.signIn && h("p.minor", "A client that can sign in needs only the URL: it finds your company's provider by itself.")))),
     tools,
   ];
 }

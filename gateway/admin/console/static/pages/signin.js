@@ -1,11 +1,11 @@
-import { request } from "../api.js";
+import { request, withQuery } from "../api.js";
 import { fill, h } from "../dom.js";
 import { failure, field, form, input, notice } from "../ui.js";
 
-export default function signIn(reason, done) {
+export default function signIn(reason, provider, done) {
   const problem = h("div", { role: "status" }, reason && notice("warn", reason));
   const token = input("token", { type: "password", required: true });
-  const confirm = h("button.button.primary", "Sign in");
+  const confirm = h(provider ? "button.button" : "button.button.primary", provider ? "Use this token" : "Sign in");
 
   async function submit() {
     const credential = token.value.trim().replace(/^Bearer\s+/i, "");
@@ -27,8 +27,9 @@ export default function signIn(reason, done) {
     form("card.stack.padded", submit,
       h("h1", "Sign in"),
       problem,
-      field("Token or API key", token, "It is exchanged for a cookie that lasts up to 12 hours. This page does not keep it."),
+      provider && h("a.button.primary", { href: withQuery(provider, { to: location.hash.slice(1) }) }, "Sign in with your company account"),
+      field(provider ? "Or with a token or an API key" : "Token or API key", token, "It is exchanged for a cookie that lasts up to 12 hours. This page does not keep it."),
       confirm),
-    h("p.minor", "No token? Ask whoever runs the gateway for a key. On its own machine, ",
+    !provider && h("p.minor", "No token? Ask whoever runs the gateway for a key. On its own machine, ",
       h("code", "gateway token"), " makes one."));
 }

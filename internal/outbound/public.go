@@ -1,0 +1,75 @@
+package outbound
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// ErrPrivate refuses an address that is not on the internet.
+var ErrPrivate = errors.New("its address is private, or not one of the internet")
+
+// special has the ranges of IANA's special-purpose registries that netip has no test for.
+var special = func() (all []netip.Prefix) {
+	for _, text := range []string{
+		"0.0.0.0/8", "100.64.0.0/10", "192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24", "240.0.0.0/4",
+		"168.63.129.16/32", // Azure's host
+		"2001::/23", "2001:db8::/32", "2002::/16", "3fff::/20",
+	} {
+		all = append(all, netip.MustParsePrefix(text))
+	}
+	return all
+}()
+
+var globalIPv6, nat64 = netip.MustParsePrefix("2000::/3"), netip.MustParsePrefix("64:ff9b::/96")
+
+// IsPublic reports whether an address is one of the internet.
+func IsPublic(a netip.Addr) bool {
+	if a = a.Unmap(); nat64.Contains(a) {
+		a = netip.AddrFrom4([4]byte(a.AsSlice()[12:]))
+	}
+	return a.IsGlobalUnicast() && !a.IsPrivate() && (a.Is4() || globalIPv6.Contains(a)) &&
+		!slices.ContainsFunc(special, func(p netip.Prefix) bool { return p.Contains(a) })
+}
+
+// LeadsInside reports whether a host has an address that is not public.
+func LeadsInside(ctx context.Context, host string) bool {
+	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // one that only a proxy can look up is outside
+	return slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !IsPublic(a) })
+}
+
+// PublicClient is [Client] for a URL that a stranger has chosen. It checks the address that it dials, so a
+// name that changes gains nothing. Through a proxy it can check only what the name leads to here.
+func PublicClient(trust *tls.Config, timeout time.Duration) *http.Client {
+	dialer := &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error {
+		if to, err := netip.ParseAddrPort(address); err != nil || !IsPublic(to.Addr()) {
+			return ErrPrivate
+		}
+		return nil
+	}}
+	client := Client(trust, timeout)
+	client.Transport = publicOnly{&http.Transport{DialContext: dialer.DialContext, TLSClientConfig: trust, DisableKeepAlives: true}, client.Transport}
+	return client
+}
+
+type publicOnly struct{ direct, proxied http.RoundTripper }
+
+func (p publicOnly) RoundTrip(req *http.Request) (*http.Response, error) {
+	if proxy, _ := http.ProxyFromEnvironment(req); proxy == nil {
+		return p.direct.RoundTrip(req)
+	}
+	// A proxy may read a last label that is a number, as in 2130706433 or 0x7f.1, as an address.
+	if host := req.URL.Hostname(); LeadsInside(req.Context(), host) || net.ParseIP(host) == nil && !publicName.MatchString(host) {
+		return nil, ErrPrivate
+	}
+	return p.proxied.RoundTrip(req)
+}
+
+var publicName = regexp.MustCompile(`\.[A-Za-z][A-Za-z0-9-]*$`)

@@ -1,0 +1,168 @@
+package oauth
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/authserver"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/registry"
+)
+
+// ServersPath, and a server's slug, start the paths that are about it. Each has its own redirect
+// URI, so that one authorization server cannot have another's answer taken for its own.
+const ServersPath = "/oauth/servers/"
+
+// The ends of those paths.
+const (
+	CallbackName = "/callback"
+	DocumentName = "/client.json"
+)
+
+// RedirectURI returns the one for the server with this slug, under the gateway's URL.
+func RedirectURI(base, slug string) string { return base + ServersPath + slug + CallbackName }
+
+// Description is the gateway's metadata as a client (RFC 7591).
+type Description struct {
+	ID            string   `json:"client_id,omitzero"`
+	Name          string   `json:"client_name"`
+	Type          string   `json:"application_type"`
+	Redirects     []string `json:"redirect_uris"`
+	GrantTypes    []string `json:"grant_types"`
+	ResponseTypes []string `json:"response_types"`
+	AuthMethod    string   `json:"token_endpoint_auth_method"`
+}
+
+// Document returns the gateway's metadata document for the server with this slug.
+func (b *Broker) Document(slug string) Description {
+	d := Description{
+		ID: b.BaseURL() + ServersPath + slug + DocumentName, Name: "MCP Gateway", Type: "web", Redirects: []string{RedirectURI(b.BaseURL(), slug)},
+		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"}, AuthMethod: authserver.None,
+	}
+	if base, _ := url.Parse(b.BaseURL()); config.IsLoopback(base.Hostname()) {
+		d.Type = "native"
+	}
+	return d
+}
+
+// registration is a client id of the gateway's, and the issuer that it belongs to. It is a stored format.
+type registration struct {
+	ID      string            `json:"id"`
+	Client  authserver.Client `json:"client"`
+	Created time.Time         `json:"created"`
+	Expires time.Time         `json:"expires,omitzero"`
+}
+
+func (r registration) Filing() registry.Filing { return registry.Filing{ID: r.ID, Expires: r.Expires} }
+
+func (b *Broker) registrationID(s *config.Server, issuer string) string {
+	return string(wire.Strings([]string{s.Key, issuer, RedirectURI(b.BaseURL(), s.Auth.Slug)}))
+}
+
+var errNoRegistration = errors.New("its authorization server registers no clients: register the gateway there, and set auth.clientId")
+
+// client returns what the gateway is to an authorization server. With doubted, one that has registered itself a
+// while ago does so again: a server that has forgotten it tells only the user's browser.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization/client-registration
+func (b *Broker) client(ctx context.Context, s *config.Server, d discovery, doubted bool) (authserver.Client, error) {
+	c := s.Auth
+	if c.ClientID != "" {
+		client := authserver.Client{Server: d.server, ID: c.ClientID}
+		return configured(client, c), b.bind(ctx, s, client)
+	}
+	own := b.Document(c.Slug)
+	if reachable := c.ClientDocument != "" || strings.HasPrefix(own.ID, "https:") && own.Type == "web"; d.server.TakesDocuments && reachable && c.Registration != config.DynamicRegistration {
+		return authserver.Client{Server: d.server, ID: cmp.Or(c.ClientDocument, own.ID)}, nil
+	} else if d.server.Registration == "" {
+		return authserver.Client{}, errNoRegistration
+	}
+	id := b.registrationID(s, d.server.Issuer)
+	r, err := b.registrations.Get(ctx, id)
+	if errors.Is(err, registry.ErrNotFound) || err == nil && doubted && time.Since(r.Created) > time.Minute {
+		if r, err = register(ctx, d, own); err != nil {
+			return authserver.Client{}, fmt.Errorf("registering with its authorization server (auth.clientId would do without): %w", err)
+		}
+		r.ID = id
+		err = b.registrations.Put(ctx, r)
+	}
+	if err != nil {
+		return authserver.Client{}, err
+	}
+	r.Client.Server = d.server
+	return r.Client, nil
+}
+
+// configured adds the secret that the config has for a client, which is stored nowhere else.
+func configured(client authserver.Client, c *config.Credential) authserver.Client {
+	if client.ID == c.ClientID {
+		client.Secret, client.PrivateKey = c.ClientSecret, c.PrivateKey
+	}
+	return client
+}
+
+// bind keeps a configured client's secret from any other issuer than the first that its server has named.
+func (b *Broker) bind(ctx context.Context, s *config.Server, client authserver.Client) error {
+	if s.Auth.Issuer != "" || s.Auth.TokenURL != "" || b.registrations == nil {
+		return nil
+	}
+	id := string(wire.Strings([]string{s.Key, client.ID}))
+	first, err := b.registrations.Get(ctx, id)
+	if errors.Is(err, registry.ErrNotFound) {
+		return b.registrations.Put(ctx, &registration{ID: id, Client: client, Created: time.Now().UTC()})
+	} else if err == nil && first.Client.Server.Issuer != client.Server.Issuer {
+		return fmt.Errorf("it now names the authorization server %+.200q, and its clientId was used with %+.200q: if that is right, set auth.issuer",
+			client.Server.Issuer, first.Client.Server.Issuer)
+	}
+	return err
+}
+
+func register(ctx context.Context, d discovery, own Description) (*registration, error) {
+	own.ID = ""
+	for _, method := range []string{authserver.None, authserver.Post, authserver.Basic} {
+		if slices.Contains(d.server.AuthMethods, method) {
+			own.AuthMethod = method
+		}
+	}
+	body, _ := json.Marshal(own) // it has no type that cannot be
+	req, err := authserver.NewRequest(ctx, http.MethodPost, d.server.Registration, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", wire.TypeJSON)
+	resp, err := d.web.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	var answer struct {
+		ID          string `json:"client_id"`
+		Secret      string `json:"client_secret"`
+		Expires     int64  `json:"client_secret_expires_at"`
+		AuthMethod  string `json:"token_endpoint_auth_method"`
+		Error       string `json:"error"`
+		Description string `json:"error_description"`
+	}
+	switch err := json.UnmarshalRead(io.LimitReader(resp.Body, 1<<20), &answer); {
+	case answer.Error != "":
+		return nil, &authserver.Refusal{Code: answer.Error, Description: answer.Description}
+	case err != nil || resp.StatusCode/100 != 2 || answer.ID == "":
+		return nil, fmt.Errorf("it answered HTTP %d, with no client_id", resp.StatusCode)
+	}
+	r := &registration{Created: time.Now().UTC(), Client: authserver.Client{Server: d.server, ID: answer.ID, Secret: answer.Secret, Method: answer.AuthMethod}}
+	if answer.Expires > 0 && answer.Secret != "" {
+		r.Expires = time.Unix(answer.Expires, 0).UTC()
+	}
+	return r, nil
+}
