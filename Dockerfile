@@ -1,6 +1,6 @@
 # Two targets: minimal, the default, and runtimes, which adds npx and uvx for stdio servers.
 
-FROM --platform=$BUILDPLATFORM golang:1.26-trixie AS build
+FROM --platform=$BUILDPLATFORM golang:1.27-trixie AS build
 ARG TARGETOS TARGETARCH
 # Unpacked and not installed, so that it can be for another architecture.
 RUN dpkg --add-architecture "$TARGETARCH" && apt-get update \
@@ -20,7 +20,7 @@ RUN install -D -m "$PROGRAM_MODE" /gateway /out/bin/gateway \
  && install -m "$PROGRAM_MODE" /tini/usr/bin/tini-static /out/bin/tini \
  && install -d -m 0700 /out/lib/mcp-gateway /out/lib/mcp-gateway/users
 
-FROM node:24-trixie-slim AS runtimes
+FROM node:26-trixie-slim AS runtimes
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates git python3 \
  && rm -rf /var/lib/apt/lists/* \
  && groupadd --gid 65532 nonroot && useradd --uid 65532 --gid 65532 --create-home nonroot

@@ -99,7 +99,7 @@ func queriesAgreeWithAPlainFilter(t *testing.T, open func(string) *Store) {
 	var finish []func()
 	for i := range 1500 {
 		log := logs[i%7%2]
-		r := &Record{Call: Call{Time: epoch.Add(time.Duration(i*7919%1500) * 40 * time.Millisecond), Subject: subjects[i%3], Name: fmt.Sprint("t", i%5)}}
+		r := &Record{Time: epoch.Add(time.Duration(i*7919%1500) * 40 * time.Millisecond), Subject: subjects[i%3], Name: fmt.Sprint("t", i%5)}
 		id := must(log.Begin(r.Call))
 		r.ID, r.Outcome = id.String(), wire.OutcomeRunning
 		if written = append(written, r); i%11 != 0 {

@@ -1,10 +1,9 @@
 package audit
 
 import (
+	"encoding/json/v2"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )

@@ -1,11 +1,11 @@
 package audit
 
 import (
+	"encoding/json/v2"
 	"reflect"
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"pgregory.net/rapid"
 
 	"github.com/mcpgateway/mcp-gateway/internal/property"

@@ -3,13 +3,12 @@ package audit
 import (
 	"bufio"
 	"encoding/csv"
+	"encoding/json/v2"
 	"io"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )

@@ -49,7 +49,7 @@ func (s *Store) openPages(ctx context.Context, key int64, within span) (*rowPage
 		return nil, err
 	}
 	p := &rowPages{span: within, db: s.db, key: key, from: max(within.since, oldest.Int64), to: min(within.until+maxRowSpan, newest.Int64)}
-	if p.last = (posting{time: p.from, ID: ID{Journal: -1}}); p.descending {
+	if p.last = (posting{time: p.from, Journal: -1}); p.descending {
 		p.last.time = p.to + 1
 	}
 	return p, p.read(ctx)

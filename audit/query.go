@@ -88,9 +88,8 @@ func (s *Store) scan(ctx context.Context, f *Filter, visit func(posting, *Record
 
 // unreadable stands in for a record, so that its loss shows and does not keep anyone from the rest.
 func unreadable(p posting, why error) *Record {
-	return &Record{ID: p.String(), Call: Call{Time: pastTime(p.time), CallID: p.String()}, Unreadable: true, End: End{
-		Outcome: wire.OutcomeUnknown, Reason: "this record cannot be read, so verify the log: " + why.Error(),
-	}}
+	return &Record{ID: p.String(), Time: pastTime(p.time), CallID: p.String(), Unreadable: true,
+		Outcome: wire.OutcomeUnknown, Reason: "this record cannot be read, so verify the log: " + why.Error()}
 }
 
 // plan returns the postings of the filter's rarest term. Each record is then checked for the others.

@@ -111,7 +111,7 @@ func TestCSVHoldsOnlyText(t *testing.T) {
 		text := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{"=", "+", "-", "@", "＝", ";", ",", " ", "\t", "\r", "\n", `"`, "\x1b[2J", "\u009b", "\u202e", "A1"})).Draw(t, "text"), "")
 		var file bytes.Buffer
 		w := must(NewWriter(&file, "csv"))
-		check(errors.Join(w.Write(&Record{Call: Call{Subject: text, Client: text, Name: text, Method: text, Arguments: wire.Quote(text)}, End: End{Reason: text}}), w.Flush()))
+		check(errors.Join(w.Write(&Record{Subject: text, Client: text, Name: text, Method: text, Arguments: wire.Quote(text), Reason: text}), w.Flush()))
 		if lines := strings.Split(file.String(), "\n"); len(lines) != 3 || wire.Visible(lines[1]) != lines[1] {
 			t.Fatalf("%q", file.String())
 		}

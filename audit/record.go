@@ -127,7 +127,7 @@ func parseID(text string) (id ID) {
 
 // newRecord joins a call to its end. last is the call itself while it runs.
 func newRecord(id ID, first, last *entry) *Record {
-	r := &Record{ID: id.String(), Call: *first.Call, End: End{Outcome: wire.OutcomeRunning}, Chain: last.Link}
+	r := &Record{ID: id.String(), Call: *first.Call, Outcome: wire.OutcomeRunning, Chain: last.Link}
 	if last.End != nil {
 		r.End = *last.End
 	}

@@ -62,7 +62,7 @@ func (s *Store) Usage(ctx context.Context, f Filter, offered []Tool) (usage Usag
 	users, tools, pairs := map[wire.Owner]*UserUse{}, map[Tool]*ToolUse{}, map[[2]int32]struct{}{}
 	toolUse := func(t Tool) *ToolUse {
 		if tools[t] == nil {
-			tools[t] = &ToolUse{Tool: t, Use: Use{number: int32(len(tools))}}
+			tools[t] = &ToolUse{Tool: t, number: int32(len(tools))}
 		}
 		return tools[t]
 	}
@@ -85,7 +85,7 @@ func (s *Store) Usage(ctx context.Context, f Filter, offered []Tool) (usage Usag
 		}
 		who := wire.Owner{Issuer: r.Issuer, Subject: r.Subject}
 		if users[who] == nil {
-			users[who] = &UserUse{Issuer: r.Issuer, Subject: r.Subject, Use: Use{number: int32(len(users))}}
+			users[who] = &UserUse{Issuer: r.Issuer, Subject: r.Subject, number: int32(len(users))}
 		}
 		user, tool := users[who], toolUse(Tool{r.Server, r.Name})
 		user.Email = cmp.Or(r.Email, user.Email)

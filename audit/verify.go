@@ -155,7 +155,7 @@ func (v *verification) checkJournal(ctx context.Context, id JournalID) error {
 		}
 		return nil
 	}
-	if err := compare(&entry{Link: Link{Seq: c.head.seq, MAC: string(c.head.mac[:])}}); err != nil {
+	if err := compare(&entry{Seq: c.head.seq, MAC: string(c.head.mac[:])}); err != nil {
 		return err
 	}
 	records := v.ledger.journal(v.db, id)

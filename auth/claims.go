@@ -2,12 +2,12 @@ package auth
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -86,10 +86,8 @@ func ReadClaims(from *config.Provider, claims wire.Object) *wire.Caller {
 // profileIn returns the profile whose endpoint is a token's audience, as it is when a client names that as its resource.
 func profileIn(c *config.Config, from *config.Issuer, audiences []string) string {
 	for _, audience := range audiences {
-		if i := strings.LastIndex(audience, "/mcp/"); i >= 0 && slices.Contains(from.Audience, audience[:i+len("/mcp")]) {
-			if name := audience[i+len("/mcp/"):]; c.Profiles[name] != nil {
-				return name
-			}
+		if base, name, found := strings.CutLast(audience, "/mcp/"); found && slices.Contains(from.Audience, base+"/mcp") && c.Profiles[name] != nil {
+			return name
 		}
 	}
 	return ""

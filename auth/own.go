@@ -2,12 +2,12 @@ package auth
 
 import (
 	"crypto/rand"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -36,10 +36,8 @@ type ownClaims struct {
 
 func (who Identity) claims(id string, issued, expires time.Time) ownClaims {
 	return ownClaims{
-		RegisteredClaims: jwt.RegisteredClaims{
-			ID: id, Issuer: config.OwnIssuer, Audience: jwt.ClaimStrings{config.OwnIssuer}, Subject: who.Subject,
-			IssuedAt: jwt.NewNumericDate(issued), ExpiresAt: jwt.NewNumericDate(expires),
-		},
+		ID: id, Issuer: config.OwnIssuer, Audience: jwt.ClaimStrings{config.OwnIssuer}, Subject: who.Subject,
+		IssuedAt: jwt.NewNumericDate(issued), ExpiresAt: jwt.NewNumericDate(expires),
 		Version: tokenVersion, Email: who.Email, Roles: who.Roles, Groups: who.Groups,
 	}
 }

@@ -30,7 +30,7 @@ func madeBy(a *registry.Approval, c *wire.Caller) bool {
 func mayApprove(view *catalog.View, a *registry.Approval) bool {
 	q := view.Direct(a.Server, wire.Tool, a.Tool).Query
 	return view.Policy.Approves(&policy.Query{
-		Target: policy.Target{Server: a.Server, Name: a.Tool, Annotations: q.Annotations}, Caller: view.Caller, Args: a.Arguments,
+		Server: a.Server, Name: a.Tool, Annotations: q.Annotations, Caller: view.Caller, Args: a.Arguments,
 	})
 }
 

@@ -3,12 +3,11 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"log/slog"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/config"

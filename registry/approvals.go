@@ -2,10 +2,9 @@ package registry
 
 import (
 	"context"
+	"encoding/json/v2"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"

@@ -53,9 +53,9 @@ func testState(t *testing.T, s *Store) {
 	ctx, key := t.Context(), &Key{Subject: odd}
 	text := key.Mint()
 	check(t, errors.Join(s.AddKey(ctx, key), s.putUsers(ctx, map[string]*User{"id": {Subject: odd, Claims: wire.Value(`{"access_token":"x"}`)}}),
-		s.Block(ctx, &Block{Blocked: Blocked{Kind: UserBlock, Name: "Ann@Example.com"}}),
-		s.Block(ctx, &Block{Blocked: Blocked{Kind: ToolBlock, Server: "a", Name: odd}, Namespace: "n"}),
-		s.Block(ctx, &Block{Blocked: Blocked{Kind: ServerBlock, Server: "b"}, Until: time.Now()})))
+		s.Block(ctx, &Block{Kind: UserBlock, Name: "Ann@Example.com"}),
+		s.Block(ctx, &Block{Kind: ToolBlock, Server: "a", Name: odd, Namespace: "n"}),
+		s.Block(ctx, &Block{Kind: ServerBlock, Server: "b", Until: time.Now()})))
 	must(s.RevokeKey(ctx, key.ID))
 	state := must(s.State(ctx))
 	id, _ := KeyID(text)

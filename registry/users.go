@@ -2,11 +2,10 @@ package registry
 
 import (
 	"context"
+	"encoding/json/v2"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/database"

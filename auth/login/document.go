@@ -2,6 +2,7 @@ package login
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +16,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/net/idna"
 	"golang.org/x/time/rate"

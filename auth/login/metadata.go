@@ -30,10 +30,8 @@ var (
 func (c *call) metadata() error {
 	base := c.config.BaseURL
 	m := metadata{
-		Metadata: authserver.Metadata{
-			Issuer: base, Authorization: base + authorizePath, Token: base + tokenPath, Revocation: base + revokePath,
-			AuthMethods: authMethods, ChallengeMethods: []string{string(oidc.CodeChallengeMethodS256)}, SendsIssuer: true,
-		},
+		Issuer: base, Authorization: base + authorizePath, Token: base + tokenPath, Revocation: base + revokePath,
+		AuthMethods: authMethods, ChallengeMethods: []string{string(oidc.CodeChallengeMethodS256)}, SendsIssuer: true,
 		ResponseTypes: responseTypes, ResponseModes: []string{"query"}, GrantTypes: grantTypes, RevocationMethods: authMethods,
 	}
 	if allowed := c.config.Auth.SignIn.AllowedRedirects; allowed == nil || len(allowed) > 0 {

@@ -55,7 +55,7 @@ func TestDecisions(t *testing.T) {
 		{"admin careful", "file:///secret", wire.Resource, "denied by roles.careful.deny[0]"},
 		{"admin careful", "file:///open/../secret/a", wire.Resource, "denied by roles.careful.deny[0]"},
 	} {
-		got := p.Decide(&Query{Caller: &wire.Caller{Roles: strings.Fields(c.roles)}, Target: Target{Server: "a", Kind: c.kind, Name: c.name}})
+		got := p.Decide(&Query{Caller: &wire.Caller{Roles: strings.Fields(c.roles)}, Server: "a", Kind: c.kind, Name: c.name})
 		if got.Reason != c.want || got.Allowed != strings.HasPrefix(c.want, "allowed") {
 			t.Errorf("%q for %q: got %+v, want %q", c.name, c.roles, got, c.want)
 		}
@@ -118,7 +118,7 @@ func TestConditions(t *testing.T) {
 		{`annotations.destructiveHint && !annotations.readOnlyHint && annotations.title == "X"`, ``, holds},
 	} {
 		p := compile(t, fmt.Sprintf("roles: {may: {allow: [{servers: [a], when: %[1]q}]}, never: {deny: [{servers: [a], when: %[1]q}]}}", c.when))
-		q := &Query{Target: Target{Server: "a", Name: "x", Annotations: wire.Object{wire.Text("title", "X")}}}
+		q := &Query{Server: "a", Name: "x", Annotations: wire.Object{wire.Text("title", "X")}}
 		if c.args != "" {
 			q.Args = wire.Value(c.args)
 		}
@@ -154,7 +154,7 @@ func TestTheStrictestApprovalWins(t *testing.T) {
 		{"all large", `{"n":"500"}`, true, config.ByApprover},
 		{"large", `{"n":"500"}`, false, config.NoApproval},
 	} {
-		got := p.Decide(&Query{Target: Target{Server: "a", Name: "x"}, Caller: &wire.Caller{Roles: strings.Fields(c.roles)}, Args: wire.Value(c.args)})
+		got := p.Decide(&Query{Server: "a", Name: "x", Caller: &wire.Caller{Roles: strings.Fields(c.roles)}, Args: wire.Value(c.args)})
 		if got.Allowed != c.allowed || got.Approval != c.want {
 			t.Errorf("%s with %s: got %+v", c.roles, c.args, got)
 		}

@@ -16,7 +16,7 @@ import (
 )
 
 func auditCommand(s *source) *cobra.Command {
-	r := &auditReader{adminClient: adminClient{source: s}}
+	r := &auditReader{source: s}
 	readers := []*cobra.Command{queryCommand(r), showCommand(r), tailCommand(r), topCommand(r), exportCommand(r), verifyCommand(r)}
 	for _, cmd := range readers {
 		cmd.Flags().StringVar(&r.url, "url", "", "read through this gateway, as the holder of $GATEWAY_TOKEN (default $GATEWAY_URL; without either, the config's database)")

@@ -3,11 +3,10 @@ package admin
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/config"

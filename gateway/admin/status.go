@@ -66,14 +66,14 @@ func (a *api) status(c *call) error {
 				s.Problem, trouble.LastError, trouble.Stderr = upstream.WithoutStderr(s.Problem), upstream.WithoutStderr(trouble.LastError), ""
 			}
 			all.Servers = append(all.Servers, Server{
-				Server:    status.Server{Key: s.Server.Key, State: string(s.State), Protocol: s.Version, Problem: s.Problem},
+				Key: s.Server.Key, State: string(s.State), Protocol: s.Version, Problem: s.Problem,
 				Namespace: *s.Server.Namespace, Transport: s.Server.Transport, Isolation: s.Isolation(), Pinned: s.Server.Pin,
 				Tools: len(s.Items[wire.Tool]), Prompts: len(s.Items[wire.Prompt]), Resources: len(s.Items[wire.Resource]) + len(s.Items[wire.Template]),
 				Invalid: s.Withheld, LastError: trouble.LastError, LastErrorAt: trouble.At, Stderr: trouble.Stderr,
 			})
 		}
 		for _, key := range settings.Disabled {
-			all.Servers = append(all.Servers, Server{Server: status.Server{Key: key, State: "disabled"}})
+			all.Servers = append(all.Servers, Server{Key: key, State: "disabled"})
 		}
 		return all, nil
 	})

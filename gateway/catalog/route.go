@@ -74,7 +74,7 @@ func (v *View) Resolve(kind wire.Kind, shown string) Route {
 func (v *View) Direct(server string, kind wire.Kind, name string) Route {
 	shelf := v.common.byKey[server]
 	if shelf == nil {
-		return Route{Decision: policy.Decision{Reason: "there is no such server"}}
+		return Route{Reason: "there is no such server"}
 	} else if kind.HasURI() {
 		return v.route(shelf.Server, kind, name, nil)
 	}

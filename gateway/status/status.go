@@ -3,6 +3,8 @@ package status
 
 import (
 	"context"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"os"
@@ -10,9 +12,6 @@ import (
 	"reflect"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/cluster"

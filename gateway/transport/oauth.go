@@ -1,11 +1,11 @@
 package transport
 
 import (
+	"encoding/json/v2"
 	"net/http"
 	"net/url"
 
 	"github.com/go-chi/chi/v5"
-	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/admin/console"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -71,9 +72,7 @@ func (in *inbound) pump(ctx context.Context, reader *session.Reader, prime bool)
 }
 
 func beginStream(ctx context.Context, w http.ResponseWriter, reader *session.Reader, prime bool) {
-	for name, values := range streamHeaders {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), streamHeaders)
 	first := []byte(":\n\n") // some proxies hold the headers back until the body starts
 	if reader.Begin(ctx); prime && reader.Resumable() {
 		first = append(reader.AppendID([]byte("id: "), 0), "\ndata: \n\n"...)

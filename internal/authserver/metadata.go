@@ -4,14 +4,13 @@ package authserver
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"

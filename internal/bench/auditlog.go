@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -14,8 +15,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/mcpgateway/mcp-gateway/audit"
 	"github.com/mcpgateway/mcp-gateway/config"

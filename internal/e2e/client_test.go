@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -75,9 +76,7 @@ func (c *client) open() *client {
 func (c *client) with(headers ...string) *client {
 	other := *c
 	other.header = http.Header{}
-	for name, values := range c.header {
-		other.header[name] = values
-	}
+	maps.Copy(other.header, c.header)
 	for i := 0; i < len(headers); i += 2 {
 		other.header.Set(headers[i], headers[i+1])
 	}

@@ -143,7 +143,7 @@ func TestEachAlgorithm(t *testing.T) {
 	t.Parallel()
 	i := startIssuer(t, "")
 	tokens := []string{signed("RS256", "", rsaKeys()[0], i.claims(nil))}
-	for _, algorithm := range strings.Fields("RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA") {
+	for algorithm := range strings.FieldsSeq("RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA") {
 		key := newSigner(algorithm)
 		i.keys.Store(algorithm, key)
 		tokens = append(tokens, signed(algorithm, algorithm, key, i.claims(nil)))

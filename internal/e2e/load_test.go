@@ -248,7 +248,7 @@ func (l *load) finish() {
 		equal(l.t, "what a stopped replica has left unshipped", left, nil)
 	}
 	ran, recorded := map[string]int{}, map[string]int{}
-	for _, say := range strings.Fields(string(must(os.ReadFile(l.calls)))) {
+	for say := range strings.FieldsSeq(string(must(os.ReadFile(l.calls)))) {
 		ran[say]++
 	}
 	for _, r := range l.fleet.records("--method", "tools/call") {

@@ -20,7 +20,7 @@ import (
 )
 
 var haveNode = sync.OnceValue(func() bool {
-	return exec.Command("node", "-e", "process.exit(parseInt(process.versions.node) >= 22 ? 0 : 1)").Run() == nil
+	return exec.Command("node", "-e", "process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)").Run() == nil
 })
 
 // npmProgram returns the path of a program from node/package.json. Without it the
@@ -29,7 +29,7 @@ func npmProgram(t testing.TB, name string) string {
 	t.Helper()
 	path := must(filepath.Abs(filepath.Join("node", "node_modules", ".bin", name)))
 	if _, err := os.Stat(path); err != nil || !haveNode() {
-		backing.Missing(t, "this test needs Node.js 22 or newer, and then: npm ci --prefix internal/e2e/node")
+		backing.Missing(t, "this test needs Node.js 26 or newer, and then: npm ci --prefix internal/e2e/node")
 	}
 	return path
 }

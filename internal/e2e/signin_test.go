@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/pem"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -366,9 +367,7 @@ func mockProvider(t testing.TB, changes *atomic.Pointer[jwt.MapClaims]) *issuer 
 			http.Redirect(w, r, r.FormValue("redirect_uri")+"?state="+r.FormValue("state")+"&code="+r.FormValue("nonce"), http.StatusFound)
 		case "/token":
 			claims := i.claims(jwt.MapClaims{"aud": "gateway", "nonce": r.FormValue("code")})
-			for name, value := range *changes.Load() {
-				claims[name] = value
-			}
+			maps.Copy(claims, *changes.Load())
 			key := rsaKeys()[0]
 			if claims["forged"] != nil {
 				key = rsaKeys()[1]

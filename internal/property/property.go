@@ -4,6 +4,7 @@ package property
 import (
 	"flag"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -66,12 +67,13 @@ func space(t *rapid.T) string {
 }
 
 func join(t *rapid.T, parts []string) string {
-	text := space(t)
+	var text strings.Builder
+	text.WriteString(space(t))
 	for i, part := range parts {
 		if i > 0 {
-			text += "," + space(t)
+			text.WriteString("," + space(t))
 		}
-		text += part + space(t)
+		text.WriteString(part + space(t))
 	}
-	return text
+	return text.String()
 }

@@ -2,11 +2,10 @@ package redact
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // maxDepth is how deep a copy goes. Common JSON tools stop not far beyond it.

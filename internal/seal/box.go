@@ -2,9 +2,8 @@ package seal
 
 import (
 	"encoding/base64"
+	"encoding/json/v2"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 )
 
 // Box seals values of one type that a client holds for the gateway. The client can

@@ -1,13 +1,12 @@
 package wire
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Canonical returns what is equal for two values that differ only in spaces, escapes and the

@@ -4,10 +4,9 @@ package wire
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Handler answers requests. An exchange has no protocol generation here: the

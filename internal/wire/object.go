@@ -1,10 +1,9 @@
 package wire
 
 import (
+	"encoding/json/jsontext"
 	"slices"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Value is one JSON value, as it was written.

@@ -2,13 +2,12 @@ package wire
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // MaxMembers bounds the objects that the gateway takes apart, such as params and

@@ -65,10 +65,8 @@ func (b *Broker) sign(c *wire.Caller, audience string) (t authserver.Tokens, err
 	t.Issued = time.Now()
 	t.Expires = t.Issued.Add(assertionLife)
 	token, key := jwt.NewWithClaims(jwt.SigningMethodES256, assertion{
-		RegisteredClaims: jwt.RegisteredClaims{
-			ID: rand.Text(), Issuer: b.BaseURL(), Audience: jwt.ClaimStrings{audience}, Subject: c.Issuer + "#" + c.Subject,
-			IssuedAt: jwt.NewNumericDate(t.Issued), ExpiresAt: jwt.NewNumericDate(t.Expires),
-		},
+		ID: rand.Text(), Issuer: b.BaseURL(), Audience: jwt.ClaimStrings{audience}, Subject: c.Issuer + "#" + c.Subject,
+		IssuedAt: jwt.NewNumericDate(t.Issued), ExpiresAt: jwt.NewNumericDate(t.Expires),
 		Version: 1, User: subjectID{"iss_sub", c.Issuer, c.Subject}, Email: c.Email, Groups: c.Groups, Roles: c.Roles,
 	}), (*b.signer)[b.Cluster.Behind()]
 	token.Header["kid"] = key.KeyID

@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -314,9 +315,7 @@ func (s *Server) listen(ctx context.Context, r *request) {
 
 func (r *request) tagged(params object) object {
 	tagged := object{"_meta": object{"io.modelcontextprotocol/subscriptionId": r.ID}}
-	for name, value := range params {
-		tagged[name] = value
-	}
+	maps.Copy(tagged, params)
 	return tagged
 }
 
