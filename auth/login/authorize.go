@@ -19,8 +19,11 @@ import (
 
 var (
 	s256        = regexp.MustCompile(`^[\w-]{43}$`)
-	consolePage = regexp.MustCompile(`^[!-~]{0,2000}$`)
+	consolePage = regexp.MustCompile(`^[!-~]*$`)
 )
+
+// maxPage bounds the address of a page of the console, which waits in a cookie.
+const maxPage = 2000
 
 // authorize asks for the user's consent, each time and before the provider is asked: that knows
 // only the gateway, and would let any client pass for one that the user has agreed to.
@@ -95,7 +98,7 @@ func (c *call) consent() error {
 // console needs no consent, since what it gives stays in the browser that has asked.
 func (c *call) console() error {
 	to := c.r.URL.Query().Get("to")
-	if !consolePage.MatchString(to) {
+	if len(to) > maxPage || !consolePage.MatchString(to) {
 		to = ""
 	}
 	f := c.newFlow(auth.Grant{}, to)

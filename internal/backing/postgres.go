@@ -28,7 +28,9 @@ func StartPostgres(t T) *Postgres {
 	if found == nil {
 		Missing(t, "this needs PostgreSQL's initdb and postgres: install the package postgresql")
 	}
-	p := &Postgres{Server: newServer(t), bin: filepath.Dir(found[len(found)-1])}
+	initdb, err := filepath.EvalSymlinks(found[len(found)-1])
+	check(t, err)
+	p := &Postgres{Server: newServer(t), bin: filepath.Dir(initdb)}
 	p.URL, p.kill = p.urlOf("postgres"), syscall.SIGQUIT
 	var user *syscall.Credential
 	if os.Geteuid() == 0 { // as which it refuses to run

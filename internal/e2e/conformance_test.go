@@ -109,10 +109,15 @@ func TestConformanceAsAClient(t *testing.T) {
 	}
 }
 
+// passAsAClient runs one scenario. That of an extension has no revision.
 func passAsAClient(t *testing.T, revision, scenario string, driver ...string) {
 	t.Helper()
 	command := must(os.Executable()) + " " + strings.Join(driver, " ")
-	out, err := exec.CommandContext(t.Context(), npmProgram(t, "conformance"), "client", "--command", command, "--scenario", scenario, "--spec-version", revision).CombinedOutput()
+	cmd := exec.CommandContext(t.Context(), npmProgram(t, "conformance"), "client", "--command", command, "--scenario", scenario)
+	if cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0"); revision != "" {
+		cmd.Args = append(cmd.Args, "--spec-version", revision)
+	}
+	out, err := cmd.CombinedOutput()
 	if err != nil || !regexp.MustCompile(`Passed: [1-9]\d*/\d+, 0 failed`).Match(out) {
 		t.Errorf("%v\n%s", err, out)
 	}

@@ -30,7 +30,7 @@ func TestConformanceAsAnOAuthClient(t *testing.T) {
 	}
 	for _, scenario := range []string{"auth/client-credentials-basic", "auth/client-credentials-jwt"} {
 		t.Run(scenario, func(t *testing.T) {
-			passAsAClient(t, legacy, scenario, "oauth-driver", gatewayBinary(t), t.TempDir(), "client-credentials")
+			passAsAClient(t, "", scenario, "oauth-driver", gatewayBinary(t), t.TempDir(), "client-credentials")
 		})
 	}
 }

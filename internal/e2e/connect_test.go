@@ -229,7 +229,7 @@ func TestAnUpstreamTokenIsRefreshedOnceAndThenLapses(t *testing.T) {
 	f.postgres.Start()
 
 	vendor.control(`{"life":1}`)
-	eventually(t, "the database", func() bool { return f.admin(ada.token, "GET /connections", "").status == http.StatusOK })
+	time.Sleep(1100 * time.Millisecond) // after which the driver checks a connection before it is used
 	f.connectAccount(ada.token, "hub", "ada")
 	vendor.control(`{"user":"ada","gone":true}`)
 	time.Sleep(time.Second)

@@ -116,7 +116,9 @@ func (b *Broker) Finish(ctx context.Context, s *config.Server, by *wire.Caller, 
 	c := &a.Connection
 	client := configured(c.Client, s.Auth)
 	ctx = context.WithoutCancel(ctx) // the code is good once
-	if c.Tokens, err = client.Redeem(ctx, webFor(s, c.Inside), a.Attempt, response); err != nil {
+	if c.Tokens, err = client.Redeem(ctx, webFor(s, c.Inside), a.Attempt, response); authserver.Refused(err, "access_denied") {
+		return wire.Errorf(wire.CodeForbidden, "server %s was not connected, since you or its provider have not allowed that: %v", s.Key, err).Because(wire.OutcomeDenied, "")
+	} else if err != nil {
 		return cannotConnect(s, fmt.Errorf("its authorization server: %w", err))
 	}
 	return b.store(ctx, c)

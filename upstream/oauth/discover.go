@@ -171,7 +171,7 @@ func describe(ctx context.Context, s *config.Server, target *url.URL) (*resource
 		// Or it could have a token for another service sent to itself.
 		return nil, fmt.Errorf("its metadata is about the resource %+.200q, and not about its own URL: if that is right, set auth.resource", m.Resource)
 	}
-	if heard.scopes != nil {
+	if len(heard.scopes) > 0 {
 		m.Scopes = heard.scopes
 	}
 	return m, nil
