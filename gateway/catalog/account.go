@@ -80,7 +80,7 @@ func (n *Names) privateShelf(base *Shelf, listing *wire.Listing) *Shelf {
 	}
 	shelf := n.newShelf(base.Server, listing, earlier).beyond(base)
 	if shelf != nil {
-		base.alike.shelves = append(known[max(len(known)+1-maxAlike, 0):], shelf)
+		base.alike.shelves = slices.Concat(known[max(len(known)+1-maxAlike, 0):], []*Shelf{shelf})
 	}
 	return shelf
 }

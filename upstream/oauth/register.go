@@ -20,7 +20,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
 
-// ServersPath, and a server's slug, start the paths that are about it. Each has its own redirect
+// ServersPath and a server's slug start the paths that are about it. Each has its own redirect
 // URI, so that one authorization server cannot have another's answer taken for its own.
 const ServersPath = "/oauth/servers/"
 
