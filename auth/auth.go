@@ -21,6 +21,9 @@ const maxCached = 20_000
 
 // Authenticator turns credentials into callers, by one config. It is safe for concurrent use.
 type Authenticator struct {
+	// Ended, which is set before any use, is told of a sign-in that the gateway has ended outside any step of it.
+	Ended func(l *Login, why string)
+
 	config   *config.Config
 	policy   *policy.Policy
 	keys     seal.Keys

@@ -21,6 +21,8 @@ const (
 	ConsoleTime = 12 * time.Hour
 	// maxLogins is how many a user can have. The one that was used longest ago makes room.
 	maxLogins = 100
+	// Each refresh is work for the provider, so a login has refreshBurst at once, and then one for each refreshEvery.
+	refreshBurst, refreshEvery = 20, 30 * time.Second
 )
 
 // Issued is what a login has given. With an error only Caller and Grant are set, and only if the login was found.
@@ -55,7 +57,9 @@ func (a *Authenticator) Open(ctx context.Context, g Grant, v Vouched) (Issued, e
 	l.Subject, l.Email = caller.Subject, caller.Email
 	others, err := a.logins.Of(ctx, caller.User())
 	if slices.SortFunc(others, func(a, b *Login) int { return a.Renewed.Compare(b.Renewed) }); len(others) >= maxLogins {
-		err = a.End(ctx, others[0])
+		if err = a.End(ctx, others[0]); err == nil {
+			a.Ended(others[0], fmt.Sprintf("it was the one unused longest of the user's %d sign-ins", maxLogins))
+		}
 	}
 	if err == nil {
 		err = a.logins.Put(ctx, l)
@@ -156,6 +160,10 @@ func (a *Authenticator) Refresh(ctx context.Context, token string, check func(Gr
 		case s.N < l.Generation: // a later one comes of a restored database
 			return false, fmt.Errorf("the refresh token was used before, and its grace is over, so %w", errStolen)
 		}
+		every := min(refreshEvery, a.config.Auth.SignIn.TokenTTL/4)
+		if l.Spent = later(l.Spent, time.Now()).Add(every); time.Until(l.Spent) > refreshBurst*every {
+			return false, wire.Limited("the sign-in is refreshed too often: use each token until it expires")
+		}
 		err := a.renew(ctx, l)
 		if err == nil {
 			l.Generation, l.Expires = s.N+1, l.Renewed.Add(loginIdle)
@@ -175,6 +183,12 @@ func (a *Authenticator) Renew(ctx context.Context, id string) (Issued, error) {
 }
 
 func (a *Authenticator) renew(ctx context.Context, l *Login) error {
+	// A provider that cannot be found may be a slip in the config, for which no client should drop its tokens.
+	if a.signIn != nil {
+		if _, err := a.signIn.client(ctx); err != nil {
+			return err
+		}
+	}
 	// Its tokens go to no other provider than the one that has issued them.
 	if _, err := a.admit(l); err != nil {
 		return err
@@ -215,10 +229,7 @@ func (a *Authenticator) End(ctx context.Context, l *Login) error {
 	if s := a.config.Auth.SignIn; s != nil { // a refresh may be under way
 		until = until.Add(s.TokenTTL)
 	}
-	if l.LastExpiry.After(until) {
-		until = l.LastExpiry
-	}
-	err := a.logins.Revoke(ctx, l.ID, until.Add(time.Minute))
+	err := a.logins.Revoke(ctx, l.ID, later(until, l.LastExpiry).Add(time.Minute))
 	if err == nil {
 		a.registry.Refresh()
 	}
@@ -227,3 +238,7 @@ func (a *Authenticator) End(ctx context.Context, l *Login) error {
 
 // Logins returns the stored ones.
 func (a *Authenticator) Logins() *registry.Vault[Login] { return a.logins }
+
+func later(a, b time.Time) time.Time {
+	return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare).UTC()
+}

@@ -28,6 +28,7 @@ type Login struct {
 	// Generation is that of the refresh token in force, and 0 until the code is used.
 	Generation int64     `json:"generation"`
 	LastExpiry time.Time `json:"lastExpiry,omitzero"` // of its access tokens
+	Spent      time.Time `json:"spent,omitzero"`      // until when its refreshes count against their rate
 	Vouched    Vouched   `json:"vouched"`
 }
 
@@ -153,7 +154,11 @@ func (a *Authenticator) ProviderToken(ctx context.Context, c *wire.Caller) (stri
 			if l.Vouched.Tokens.Fresh() {
 				return false, nil
 			}
-			return true, a.signIn.recheck(ctx, &l.Vouched)
+			err := a.signIn.recheck(ctx, &l.Vouched)
+			if errors.Is(err, errLapsed) {
+				a.Ended(l, err.Error())
+			}
+			return true, err
 		})
 	}
 	if err != nil {

@@ -36,19 +36,30 @@ func newSignIn(c *config.SignIn) *SignIn {
 	return &SignIn{config: c, web: outbound.Client(c.TLS.Config(), authserver.Timeout), keys: newKeySet(&config.Issuer{Provider: c.Provider})}
 }
 
-// ProbeSignIn reads the provider's metadata and keys once.
-func ProbeSignIn(ctx context.Context, c *config.SignIn) error {
+// ProbeSignIn reads the provider's metadata and keys once. It tries the gateway's secret with a code that is none.
+func ProbeSignIn(ctx context.Context, c *config.SignIn, redirect string) error {
 	s := newSignIn(c)
 	if _, err := s.URL(ctx, authserver.Attempt{}, false); err != nil {
 		return errors.New(Reason(err))
+	}
+	client, _ := s.client(ctx) // which is known by now
+	if _, err := client.Token(ctx, s.web, authserver.Form(nil, "grant_type", "authorization_code", "code", "check", "redirect_uri", redirect)); isSetUpWrong(err) {
+		return fmt.Errorf("the provider does not take the gateway's clientId and clientSecret: %w", err)
 	}
 	<-s.keys.refresh()
 	return s.keys.problem()
 }
 
+func isSetUpWrong(err error) bool {
+	return authserver.Refused(err, "invalid_client", "unauthorized_client", "invalid_scope") || errors.Is(err, outbound.Status(http.StatusUnauthorized))
+}
+
 func providerDown(err error) error {
-	return wire.Errorf(wire.CodeUnavailable, "the gateway cannot check with your identity provider: try again shortly, and tell its operator if that goes on").
-		Because(wire.OutcomeError, "the identity provider: "+err.Error())
+	message := "the gateway cannot check with your identity provider: try again shortly, and tell its operator if that goes on"
+	if isSetUpWrong(err) {
+		message = "your identity provider does not take the gateway as it is set up: tell the gateway's operator"
+	}
+	return wire.Errorf(wire.CodeUnavailable, "%s", message).Because(wire.OutcomeError, "the identity provider: "+err.Error())
 }
 
 // client goes by the last metadata while the provider cannot be reached.
@@ -117,6 +128,9 @@ func (v *Vouched) claims() wire.Object {
 	return claims
 }
 
+// ErrDenied says that the user has cancelled at the provider, or is not let in there.
+var ErrDenied = wire.Errorf(wire.CodeForbidden, "your identity provider has not let you sign in")
+
 // Finish takes the query with which a browser has come back. short says that a refresh token was asked for in vain.
 func (s *SignIn) Finish(ctx context.Context, a authserver.Attempt, response url.Values) (v Vouched, short bool, _ error) {
 	client, err := s.client(ctx)
@@ -125,7 +139,7 @@ func (s *SignIn) Finish(ctx context.Context, a authserver.Attempt, response url.
 	}
 	switch v.Tokens, err = client.Redeem(ctx, s.web, a, response); {
 	case authserver.Refused(err, "access_denied"):
-		return v, false, wire.Errorf(wire.CodeForbidden, "your identity provider has not let you sign in").Because(wire.OutcomeUnauthenticated, "the identity provider: "+err.Error())
+		return v, false, ErrDenied.Because(wire.OutcomeUnauthenticated, "the identity provider: "+err.Error())
 	case err != nil:
 		return v, false, providerDown(err)
 	case v.Tokens.ID == "":
@@ -134,7 +148,8 @@ func (s *SignIn) Finish(ctx context.Context, a authserver.Attempt, response url.
 	if err := s.read(ctx, client, &v, a.State); err != nil {
 		return v, false, providerDown(err)
 	}
-	return v, v.Tokens.Refresh == "" && slices.Contains(s.scopes(client.Server), offlineAccess), nil
+	asked := slices.Contains(s.scopes(client.Server), offlineAccess) || s.config.Parameters["access_type"] == "offline" // as Google has it
+	return v, asked && v.Tokens.Refresh == "", nil
 }
 
 // errLapsed says that the provider no longer vouches for a user.

@@ -44,8 +44,8 @@ var (
 	}
 	clientID      = regexp.MustCompile(`^[\w.@-]{1,128}$`)
 	redirectPlace = regexp.MustCompile(`^([a-z0-9-]+(\.[a-z0-9-]+)*|[a-z][a-z0-9+.-]*:)$`)
-	// browserSchemes are handled by a browser itself, and so lead to no app.
-	browserSchemes = []string{"about", "blob", "data", "file", "filesystem", "ftp", "intent", "javascript", "vbscript", "view-source", "ws", "wss"}
+	// browserScheme matches those that a browser handles itself, or that open a web page in one, and so lead to no app.
+	browserScheme = regexp.MustCompile(`^(about|blob|brave|data|file|filesystem|firefox.*|ftp|googlechromes?|intent|javascript|microsoft-edge.*|vbscript|view-source|wss?|.+-https?)$`)
 )
 
 // RedirectPlace returns where a redirect URI leads, as allowedRedirects names it: to a host, to
@@ -58,7 +58,7 @@ func RedirectPlace(uri string) (string, error) {
 		return "", errors.New("must be an absolute URI of up to 512 ASCII characters")
 	case u.User != nil || strings.Contains(uri, "#"):
 		return "", errors.New("cannot have a user name or a fragment")
-	case slices.Contains(browserSchemes, u.Scheme):
+	case browserScheme.MatchString(u.Scheme):
 		return "", errors.New("has a scheme that leads to no app")
 	case u.Scheme != "http" && u.Scheme != "https":
 		return u.Scheme + ":", nil

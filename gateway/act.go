@@ -58,9 +58,7 @@ func (g *Gateway) Act(ctx context.Context, req *wire.Request, a Action, do func(
 // RecordOwn is [Gateway.Record] for a step of a sign-in, which has happened. It fails if that cannot be recorded.
 func (g *Gateway) RecordOwn(req *wire.Request, a Action, err error) error {
 	x := g.newExchange(req, nil)
-	if x.call.Own, x.call.Routine, x.call.Arguments = true, a.Routine, a.Details; a.Finding != nil {
-		x.note, _ = a.Finding()
-	}
+	x.call.Own, x.call.Routine, x.call.Name, x.call.Arguments = true, a.Routine, a.Name, a.Details
 	_, err = x.finish(wire.Result{}, err)
 	return err
 }

@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"net/url"
 	"slices"
 	"strings"
@@ -81,7 +83,24 @@ func (x *exchange) gather(ctx context.Context) {
 func (x *exchange) gathered(ctx context.Context, s *config.Server) error {
 	x.clock.Start(wire.ForServer)
 	defer x.clock.Stop(wire.ForServer)
-	return x.g.pool.Server(s.Key).Gathered(ctx, x.req.Caller)
+	err := x.g.pool.Server(s.Key).Gathered(ctx, x.req.Caller)
+	// Not every server says so in a way that can be told from an outage.
+	if e, ok := errors.AsType[*wire.Error](err); ok && e.Failure && s.Auth.Connects() && !oauth.NeedsConnecting(err) {
+		e = e.Because(e.Outcome, cmp.Or(e.Reason, e.Message))
+		e.Message += ". If the user's token is the cause, have them open this link to connect again: " + x.g.connectLink(s.Key, x.req.Caller.User())
+		return e
+	}
+	return err
+}
+
+// Try reports why a server lists nothing to a user who has just connected, if that comes out soon.
+func (g *Gateway) Try(ctx context.Context, server string, caller *wire.Caller) (problem string) {
+	ctx, cancel := context.WithTimeout(ctx, startWait)
+	defer cancel()
+	if err := g.pool.Server(server).Gathered(ctx, caller); err != nil && ctx.Err() == nil {
+		return wire.AsError(err).Message
+	}
+	return ""
 }
 
 // connectTool is the tool that stands for a server until it lists something.

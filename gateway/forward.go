@@ -45,6 +45,9 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 	}
 	unavailable := func(r catalog.Route) error {
 		x.call.Server, x.call.Name = r.Server.Key, r.Name
+		if err := x.g.pool.Server(r.Server.Key).Unconnected(ctx); err != nil {
+			return err
+		}
 		return wire.Failuref(wire.OutcomeError, "server %s is unavailable", r.Server.Key)
 	}
 	if route.Allowed && route.Server.Pin && kind == wire.Tool {

@@ -26,6 +26,9 @@ type setup struct {
 func (g *Gateway) newSetup(c *config.Config, previous *setup) *setup {
 	s := &setup{Config: c, policy: policy.New(c)}
 	s.auth = auth.New(c, s.policy, g.secrets, g.registry, previous.auth)
+	s.auth.Ended = func(l *auth.Login, why string) {
+		_ = g.Event(audit.Call{Method: "oauth/revoke", Name: l.Subject, CredentialID: l.ID, Client: l.Grant.Name}, why, nil) // it has ended all the same
+	}
 	s.personal = slices.ContainsFunc(c.SortedServers(), func(s *config.Server) bool { return s.Auth.Personal() })
 	if c.LLM.URL != "" {
 		s.model = llm.New(c.LLM, g.cluster)

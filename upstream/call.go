@@ -152,7 +152,7 @@ func (in *instance) exchange(c *call, method string, params wire.Object) (wire.R
 	}
 	switch {
 	case err == nil && response.Error != nil:
-		return wire.Result{}, response.Error
+		return wire.Result{}, in.hideIn(response.Error)
 	case err == nil:
 		return response.Result, nil
 	case c.ctx.Err() != nil:

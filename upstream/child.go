@@ -31,7 +31,7 @@ type outgoing struct {
 
 func startChild(in *instance) error {
 	l := in.link
-	env, scrub, err := l.environment(in.ctx)
+	env, err := in.environment()
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func startChild(in *instance) error {
 		place.leave()
 		end(cause)
 	}
-	p, err := startProcess(l.server, l.owner, env, scrub)
+	p, err := startProcess(l.server, l.owner, env, func(text string) string { return l.server.scrub(string(in.hide([]byte(text)))) })
 	if err != nil {
 		place.free()
 		return unavailable(err)
@@ -141,7 +141,7 @@ func (c *child) reject(line []byte, why *fault) {
 	if call := c.in.link.callOf(responseID(line)); call != nil {
 		call.answer(reply{err: why})
 	} else {
-		c.server.skip([]byte(c.process.scrub(string(line[:min(len(line), scrubbed)]))))
+		c.in.skip(line)
 	}
 }
 

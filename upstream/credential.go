@@ -2,9 +2,9 @@ package upstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
 
@@ -20,6 +20,15 @@ func (s *Server) Prepare(ctx context.Context, caller *wire.Caller) error {
 		return nil
 	}
 	_, err := s.token(ctx, oauth.Use{Server: s.config, User: caller.User(), Caller: caller}, "")
+	return err
+}
+
+// Unconnected fails if the server waits for someone to connect its shared account.
+func (s *Server) Unconnected(ctx context.Context) error {
+	if s == nil || !s.config.Auth.Connects() || s.config.Auth.Personal() {
+		return nil
+	}
+	_, err := s.token(ctx, oauth.Use{Server: s.config}, "")
 	return err
 }
 
@@ -39,56 +48,91 @@ func (s *Server) token(ctx context.Context, use oauth.Use, refused string) (stri
 	return token, err
 }
 
+// midway returns an error for a call that its server has begun. It must not seem not to have run, or it would be made again.
+func midway(err error) error {
+	if oauth.NeedsConnecting(err) {
+		return &fault{what: "stopped taking the account's token during the call: outcome unknown", outcome: wire.OutcomeUnknown}
+	}
+	return err
+}
+
 // authorized has send make a request with the link's credential, and once more with a new one if
-// that is refused. A request that gets a 401 has not run. caller may be nil.
+// that is refused. A request that gets a 401 has not run. caller is nil for one of the gateway's own.
 func (r *remote) authorized(ctx context.Context, caller *wire.Caller, header http.Header, send func() (*http.Response, error)) (*http.Response, error) {
-	s := r.server
-	auth, use := s.config.Auth, oauth.Use{Server: s.config, User: r.in.link.owner.User(), Caller: caller}
+	s, l := r.server, r.in.link
+	auth, use := s.config.Auth, oauth.Use{Server: s.config, User: l.owner.User(), Caller: cmp.Or(caller, l.caller.Load())}
+	// What ends a session goes with that session's token: by now there may be none, or another account's.
+	if last := r.in.token.Load(); last != nil && l.ctx.Err() != nil {
+		header[auth.Header] = []string{*auth.Prefix + *last}
+		return send()
+	}
 	token, err := s.token(ctx, use, "")
 	for again := true; err == nil; again = false {
+		r.in.use(token)
 		header[auth.Header] = []string{*auth.Prefix + token}
 		var resp *http.Response
-		if resp, err = send(); err != nil || resp.StatusCode < http.StatusBadRequest {
-			return resp, err
+		if resp, err = send(); err != nil {
+			return nil, err
 		}
-		mask(resp, token)
-		switch refused := token; {
-		case resp.StatusCode == http.StatusForbidden:
-			if err := s.pool.broker.Lacking(ctx, use, resp.Header); err != nil && resp.Request.Method == http.MethodPost {
-				return nil, err
-			}
-		case resp.StatusCode != http.StatusUnauthorized:
-		default:
+		var instead error
+		switch refused, posted := token, resp.Request.Method == http.MethodPost; { // some servers refuse every GET
+		case resp.StatusCode == http.StatusForbidden && posted:
+			instead = s.pool.broker.Lacking(ctx, use, resp.Header)
+		case resp.StatusCode == http.StatusUnauthorized:
 			if again {
 				if token, err = s.token(ctx, use, refused); token != refused {
+					drain(resp.Body)
 					continue
 				}
 			}
-			if auth.Connects() && resp.Request.Method == http.MethodPost { // some refuse every GET so
-				return nil, oauth.NotConnected(s.config, oauth.Refused)
+			if auth.Connects() && posted {
+				s.pool.broker.Heard(ctx, use, refused, true)
+				instead = oauth.NotConnected(s.config, oauth.Refused)
 			}
+		case auth.Connects() && resp.StatusCode < http.StatusMultipleChoices && r.in.greeting.Load().received: // some greet anyone
+			s.pool.broker.Heard(ctx, use, token, false)
+		}
+		if instead != nil {
+			drain(resp.Body)
+			return nil, instead
 		}
 		return resp, nil
 	}
 	return nil, err
 }
 
-// mask takes a token out of the body of a refusal, which goes into the log. The body needs no closing then.
-func mask(resp *http.Response, token string) {
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal))
-	_ = resp.Body.Close()
-	resp.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(token), []byte(redact.Mask))))
+// use notes the token that the instance's server is given.
+func (in *instance) use(token string) {
+	if last := in.token.Load(); last == nil || *last != token {
+		in.token.Store(new(token))
+	}
 }
 
-// environment returns the variable that gives a child process its user's token, if it takes one, and
-// what masks all the secrets that the process has.
-func (l *link) environment(ctx context.Context) (env []string, scrub func(string) string, _ error) {
-	s := l.server
-	if s.config.Auth == nil {
-		return nil, s.scrub, nil
+// hide takes that token out of what a server has said, before it is logged or recorded.
+func (in *instance) hide(text []byte) []byte {
+	if token := in.token.Load(); token != nil && len(*token) >= redact.Shortest && bytes.Contains(text, []byte(*token)) {
+		return bytes.ReplaceAll(text, []byte(*token), []byte(redact.Mask))
 	}
-	token, err := s.token(ctx, oauth.Use{Server: s.config, User: l.owner.User()}, "")
-	return []string{s.config.Auth.Env + "=" + *s.config.Auth.Prefix + token}, redact.Known(append([]string{token}, s.config.Secrets...)), err
+	return text
+}
+
+// hideIn is hide for a server's error.
+func (in *instance) hideIn(e *wire.Error) *wire.Error {
+	if in.token.Load() == nil {
+		return e
+	}
+	return wire.ParseError(in.hide(e.Received.Value()))
+}
+
+// environment returns the variable that gives a child process its user's token, if it takes one.
+func (in *instance) environment() ([]string, error) {
+	s := in.link.server
+	if s.config.Auth == nil {
+		return nil, nil
+	}
+	token, err := s.token(in.ctx, oauth.Use{Server: s.config, User: in.link.owner.User()}, "")
+	in.use(token)
+	return []string{s.config.Auth.Env + "=" + *s.config.Auth.Prefix + token}, err
 }
 
 // accountChanged ends what a server has for an account that was connected anew, or removed. user is zero for a shared one.
@@ -103,4 +147,5 @@ func (p *Pool) accountChanged(key string, user wire.Owner) {
 	} else if in := s.common.current(); in != nil {
 		in.end(errors.New("its shared account has changed"))
 	}
+	s.hurry.Raise()
 }

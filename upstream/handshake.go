@@ -37,6 +37,8 @@ type instance struct {
 	// Set by the handshake.
 	greeting atomic.Pointer[greeting]
 
+	token atomic.Pointer[string] // the last that its server was given, if that has auth
+
 	// For a link among replicas.
 	ticket    string      // its id
 	adopted   bool        // another replica did the handshake

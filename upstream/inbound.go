@@ -129,7 +129,7 @@ func (in *instance) question(m *wire.Message, on *call) {
 	in.mu.Unlock()
 	if !admitted {
 		cancel(nil)
-		l.server.skip(m.Bytes())
+		in.skip(m.Bytes())
 		return
 	}
 	l.server.pool.spawn(func() {

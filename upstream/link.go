@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -27,6 +28,8 @@ type link struct {
 	ctx      context.Context
 	end      context.CancelCauseFunc
 	*tenancy // nil unless it is private, and there can be other replicas
+	// caller is the last to use it, if each has a credential of their own. The gateway's own requests are made as them.
+	caller atomic.Pointer[wire.Caller]
 
 	// Guarded by the pool's lock.
 	holders  int
@@ -78,6 +81,12 @@ func newLink(s *Server, owner wire.Owner, opener wire.Client) *link {
 		l.slots = make(chan struct{}, n)
 	}
 	return l
+}
+
+func (l *link) noteCaller(c *wire.Caller) {
+	if c != nil && l.server.config.Auth.Personal() {
+		l.caller.Store(c)
+	}
 }
 
 func (l *link) private() bool { return l.owner != wire.Owner{} }

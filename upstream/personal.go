@@ -163,7 +163,7 @@ func listingIn(result wire.Result) *wire.Listing {
 
 // unlisted reports whether the server lists nothing to the gateway itself.
 func (s *Server) unlisted() bool {
-	return s.config.Auth.Personal() || s.config.Auth.Connects() && s.pool.broker.Store == nil
+	return s.config.Auth.Personal() || s.pool.broker.Store == nil && oauth.NeedsStore(s.config.Auth)
 }
 
 // probe is supervise for such a server. It finds out what it can with no credential.

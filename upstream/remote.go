@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -131,7 +132,7 @@ func (r *remote) roundTrip(ctx context.Context, c *call) (*wire.Message, error) 
 	}
 	m, err := wire.ParseServer(body)
 	if err != nil || !c.isAnsweredBy(m) {
-		return nil, misbehaved(fmt.Errorf("HTTP %d, %.100s: %q", resp.StatusCode, mediaType, r.server.excerpt(body)), "sent an answer that is not the JSON-RPC response to the request")
+		return nil, misbehaved(fmt.Errorf("HTTP %d, %.100s: %q", resp.StatusCode, mediaType, r.server.excerpt(r.in.hide(body))), "sent an answer that is not the JSON-RPC response to the request")
 	}
 	return m, nil
 }
@@ -167,11 +168,10 @@ var namesSession = regexp.MustCompile(`(?i)session|not initialized`)
 
 var errStale = errors.New("it no longer knows the gateway's session")
 
-const maxRefusal = 1 << 20
-
 // refusal returns the error behind an HTTP status that is not a success.
 func (r *remote) refusal(ctx context.Context, resp *http.Response) error {
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal))
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	body = r.in.hide(body)
 	m, _ := wire.ParseServer(body)
 	status, code := resp.StatusCode, 0
 	if m.Error != nil {
@@ -193,6 +193,9 @@ func (r *remote) refusal(ctx context.Context, resp *http.Response) error {
 	var detail error
 	if len(body) > 0 {
 		detail = fmt.Errorf("%q", r.server.excerpt(body))
+	}
+	if status == http.StatusUnauthorized && r.server.config.Auth == nil && strings.Contains(resp.Header.Get("WWW-Authenticate"), "resource_metadata") {
+		detail = fmt.Errorf("%q, and it offers OAuth, as with auth: {type: oauth}", r.server.excerpt(body))
 	}
 	f := misbehaved(detail, "answered HTTP %d %s", status, http.StatusText(status))
 	f.status = status

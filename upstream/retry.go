@@ -15,6 +15,7 @@ func backoff(failures int, longest time.Duration) time.Duration {
 // retrier paces a loop that holds something open.
 type retrier struct {
 	longest  time.Duration
+	hurry    wire.Signal // ends a wait; may be nil
 	failures int
 	began    time.Time
 }
@@ -26,7 +27,11 @@ func (r *retrier) next(ctx context.Context) bool {
 		if r.failures++; time.Since(r.began) > steady {
 			r.failures = 0
 		}
-		wire.Sleep(ctx, backoff(r.failures, r.longest))
+		select {
+		case <-time.After(backoff(r.failures, r.longest)):
+		case <-r.hurry:
+		case <-ctx.Done():
+		}
 	}
 	r.began = time.Now()
 	return ctx.Err() == nil

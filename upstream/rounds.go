@@ -28,6 +28,9 @@ func (l *link) converse(ctx context.Context, req *wire.Request, peer wire.Peer) 
 			progress.again.Store(true)
 		}
 		result, in, err := l.send(ctx, req, peer)
+		if round > 0 {
+			err = midway(err)
+		}
 		switch {
 		case errorCode(err) == wire.CodeURLElicitation && req.Client.Modern():
 			err = visitPages(ctx, err, peer)

@@ -136,6 +136,7 @@ func (p *Pool) serveForwarded(ctx context.Context, target string, req *wire.Requ
 			return result, failed
 		}
 		defer p.release(l)
+		l.noteCaller(req.Caller)
 		result, err = l.serveAmong(ctx, req, peer)
 	}
 	return result, s.explain(err)

@@ -31,6 +31,7 @@ type Server struct {
 	links    int          // private ones; guarded by pool.mu
 	sharing  atomic.Int64 // the requests that use the common link
 	holdings holdings
+	hurry    wire.Signal // has a server that is down tried at once
 
 	// ctx ends when a reload changes or removes the server. Its links outlast that.
 	ctx  context.Context
@@ -71,7 +72,7 @@ func newServer(p *Pool, c *config.Server, before *Server) *Server {
 	if before != nil {
 		s.counts = before.counts
 	}
-	s.holdings.of = map[wire.Owner]*holding{}
+	s.holdings.of, s.hurry = map[wire.Owner]*holding{}, wire.NewSignal()
 	s.common = newLink(s, wire.Owner{}, wire.Client{})
 	return s
 }
@@ -105,6 +106,7 @@ func (s *Server) handle(ctx context.Context, req *wire.Request, peer wire.Peer) 
 		return result, s.explain(err)
 	}
 	defer s.pool.release(l)
+	l.noteCaller(req.Caller)
 	if !s.config.Roots && req.Params.Has("inputResponses") {
 		req = withoutRoots(req)
 	}
@@ -128,6 +130,11 @@ func (s *Server) handle(ctx context.Context, req *wire.Request, peer wire.Peer) 
 func (l *link) serve(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
 	req.Clock.Start(wire.ForServer)
 	defer req.Clock.Stop(wire.ForServer)
+	if l.private() && l.server.config.Auth.Connects() { // a call ends with its account
+		var cancel func()
+		ctx, cancel = until(ctx, l.ctx, errClosed)
+		defer cancel()
+	}
 	switch req.Method {
 	case wire.Subscribe:
 		return wire.Result{}, l.watch(ctx, req, peer)
@@ -223,7 +230,7 @@ func (s *Server) supervise() {
 		s.probe()
 		return
 	}
-	retry := retrier{longest: 5 * time.Second}
+	retry := retrier{longest: 5 * time.Second, hurry: s.hurry}
 	if s.config.IsChild() {
 		retry.longest = longestRestart
 	}
@@ -264,17 +271,14 @@ func (s *Server) report(status Status) {
 }
 
 // skip counts output that is not an MCP message, and logs the first of it.
-func (s *Server) skip(text []byte) {
-	if s.noise.Add(1) == 1 {
-		slog.Warn("server wrote something that is not MCP; such output is skipped", "server", s.config.Key, "text", s.excerpt(text))
+func (in *instance) skip(text []byte) {
+	if s := in.link.server; s.noise.Add(1) == 1 {
+		slog.Warn("server wrote something that is not MCP; such output is skipped", "server", s.config.Key, "text", s.excerpt(in.hide(text)))
 	}
 }
 
-// scrubbed is how much of a text is searched for secrets, of which only the start is shown.
-const scrubbed = 32 << 10
-
 // excerpt returns the start of a server's output, fit for a log.
 func (s *Server) excerpt(text []byte) string {
-	const shown = 200
+	const shown, scrubbed = 200, 8 << 10
 	return redact.Clip(s.scrub(string(text[:min(len(text), scrubbed)])), shown)
 }

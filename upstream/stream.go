@@ -43,7 +43,7 @@ func (r *remote) consume(body io.ReadCloser, events *eventReader, on *call) (*wi
 		case err != nil && on != nil && responseID(data) != nil:
 			return nil, misbehaved(err, "sent an answer that cannot be read")
 		case err != nil:
-			r.server.skip(data)
+			r.in.skip(data)
 		case on != nil && on.isAnsweredBy(m):
 			return m, nil
 		default:

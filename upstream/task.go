@@ -72,7 +72,7 @@ func (l *link) runLegacyTask(ctx context.Context, req *wire.Request, peer wire.P
 	if result, _, err = l.send(ctx, about(req, wire.TaskResult, task), peer); err != nil && !refused(err) {
 		l.cancelTask(req, task, peer)
 	}
-	return result, err
+	return result, midway(err)
 }
 
 // awaitModernTask polls a task to its end, and puts its questions to the client.
@@ -111,7 +111,7 @@ func (l *link) awaitModernTask(ctx context.Context, req *wire.Request, task wire
 		}
 	}
 	l.cancelTask(req, task, peer)
-	return wire.Result{}, err
+	return wire.Result{}, midway(err)
 }
 
 // answerTask gets answers to those of a task's questions that were not asked before.

@@ -27,6 +27,7 @@ type ticketRequest struct {
 	Link   linkID
 	Opener wire.Client
 	Spent  string
+	Caller *wire.Caller `cbor:",omitzero"`
 }
 
 // begin returns a new instance: one of its own, or one in the session that the link has elsewhere.
@@ -49,7 +50,7 @@ func (l *link) begin(ctx context.Context) (in *instance, err error) {
 		case child:
 			return unavailable(errTakenOver)
 		default:
-			t, err = l.server.pool.guests.ticket.Call(ctx, claim.Holder, ticketRequest{l.id(), l.opener, spent})
+			t, err = l.server.pool.guests.ticket.Call(ctx, claim.Holder, ticketRequest{l.id(), l.opener, spent, l.caller.Load()})
 			if l.lease.Doubt(); errors.Is(err, cluster.ErrLost) {
 				return cluster.ErrMoved
 			} else if err != nil {
@@ -105,6 +106,7 @@ func (p *Pool) serveTicket(ctx context.Context, _ cluster.Replica, req ticketReq
 		return ticket{}, err
 	}
 	defer p.release(l)
+	l.noteCaller(req.Caller)
 	if in := l.current(); in != nil && in.ticket == req.Spent {
 		in.conn.(*remote).forgotten()
 	} else if in == nil && req.Spent != "" && l.spent.Load() == nil {

@@ -1,8 +1,8 @@
 package login
 
 import (
+	"errors"
 	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/authserver"
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -79,8 +80,7 @@ func (c *call) authorize() error {
 
 func (c *call) consent() error {
 	guard := http.NewCrossOriginProtection()
-	base, _ := url.Parse(c.config.BaseURL)
-	if guard.AddTrustedOrigin(base.Scheme+"://"+base.Host) != nil || guard.Check(c.r) != nil {
+	if guard.AddTrustedOrigin(outbound.Origin(c.config.BaseURL)) != nil || guard.Check(c.r) != nil {
 		return invalid("consent is taken only from the gateway's own page")
 	}
 	f, err := c.resume(c.r.PostFormValue("flow"))
@@ -133,7 +133,10 @@ func (c *call) callback() error {
 		return invalid("the user has not allowed the client")
 	}
 	vouched, short, err := c.auth.SignIn().Finish(c.r.Context(), f.Attempt, response)
-	if err != nil {
+	if errors.Is(err, auth.ErrDenied) && f.Grant.Client != "" {
+		c.back = f // which the user has agreed to
+		return oidc.ErrAccessDenied().WithDescription("the user has not signed in").WithParent(errors.New(auth.Reason(err)))
+	} else if err != nil {
 		return err
 	} else if short && !f.Insisted && f.Grant.Client != "" {
 		f.Attempt, f.Insisted = authserver.NewAttempt(f.Attempt.Redirect, ""), true
@@ -143,14 +146,12 @@ func (c *call) callback() error {
 	if c.note(issued); err != nil {
 		return err
 	}
-	action := gateway.Action{}
-	if f.Grant.Client != "" {
-		action.Details = wire.Object{wire.Text("redirectUri", f.Grant.Redirect)}.Value()
-	}
-	if vouched.Tokens.Refresh == "" && f.Grant.Client != "" {
-		action.Finding = func() (string, bool) {
-			return "the provider has issued no refresh token, so the sign-in ends with the provider's access token", false
+	var action gateway.Action
+	if details := (wire.Object{wire.Text("redirectUri", f.Grant.Redirect)}); f.Grant.Client != "" {
+		if vouched.Tokens.Refresh == "" {
+			details = append(wire.Object{wire.Text("warning", "the provider has issued no refresh token")}, details...)
 		}
+		action.Details = details.Value()
 	}
 	if err := c.Gateway.RecordOwn(c.req, action, nil); err != nil {
 		return err

@@ -35,8 +35,10 @@ const (
 // documents fetches the metadata of clients whose id is its URL.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization/client-registration
 type documents struct {
-	kept    func() *otter.Cache[string, document]
-	limiter *rate.Limiter // anyone can name a URL
+	kept func() *otter.Cache[string, document]
+	// Anyone can name a URL, so fetches are limited for each address, and in all.
+	limiters func() *otter.Cache[string, *rate.Limiter]
+	limiter  *rate.Limiter
 }
 
 type document struct {
@@ -45,12 +47,23 @@ type document struct {
 }
 
 func newDocuments() *documents {
-	return &documents{limiter: rate.NewLimiter(10, 50), kept: sync.OnceValue(func() *otter.Cache[string, document] {
-		return otter.Must(&otter.Options[string, document]{
-			MaximumSize:      maxDocuments,
-			ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, document]) time.Duration { return e.Value.keep }),
-		})
-	})}
+	return &documents{
+		kept: sync.OnceValue(func() *otter.Cache[string, document] {
+			return otter.Must(&otter.Options[string, document]{
+				MaximumSize:      maxDocuments,
+				ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, document]) time.Duration { return e.Value.keep }),
+			})
+		}),
+		limiters: sync.OnceValue(func() *otter.Cache[string, *rate.Limiter] {
+			return otter.Must(&otter.Options[string, *rate.Limiter]{MaximumSize: maxDocuments})
+		}),
+		limiter: rate.NewLimiter(50, 200),
+	}
+}
+
+func (d *documents) mayFetch(address string) bool {
+	own, _ := d.limiters().SetIfAbsent(address, rate.NewLimiter(1, 20))
+	return own.Allow() && d.limiter.Allow()
 }
 
 // published returns the client whose id is the URL of its document.
@@ -60,7 +73,7 @@ func (c *call) published(id string) (*client, error) {
 		return nil, unknownClient("a client id that is a URL needs a path, and has no dot segments, user name or fragment")
 	} else if known, ok := c.documents.kept().GetIfPresent(id); ok {
 		return known.client, nil
-	} else if !c.documents.limiter.Allow() {
+	} else if !c.documents.mayFetch(c.req.Address) {
 		return nil, wire.Limited("the gateway is asked for too many clients' documents: try again shortly")
 	}
 	settings, connect := c.config.Auth.SignIn, outbound.PublicClient

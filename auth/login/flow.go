@@ -82,5 +82,5 @@ func (c *call) resume(id string) (*flow, error) {
 			return &f, nil
 		}
 	}
-	return nil, invalid("this sign-in is over, has taken too long, or was begun in another browser: start it again from your client")
+	return nil, invalid("this sign-in is over, has taken too long, or was begun in another browser")
 }

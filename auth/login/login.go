@@ -3,7 +3,6 @@
 package login
 
 import (
-	"cmp"
 	"encoding/json/v2"
 	"errors"
 	"net/http"
@@ -18,6 +17,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/authserver"
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -83,6 +83,8 @@ type call struct {
 	auth   *auth.Authenticator
 	// back is set once an error can be sent to the client's redirect URI.
 	back *flow
+	// named is the sign-in that a token claims to be of, which is all that is known of one that has ended.
+	named string
 }
 
 // handle records each error, and has fail write it.
@@ -105,7 +107,7 @@ func (s *server) handle(method string, serve func(*call) error, fail func(*call,
 		}
 		if err != nil {
 			answer, status, recorded := translate(err)
-			answer.Description = s.Gateway.RecordOwn(c.req, gateway.Action{}, recorded).Error()
+			answer.Description = s.Gateway.RecordOwn(c.req, gateway.Action{Name: c.named}, recorded).Error()
 			fail(c, answer, status)
 		}
 	}
@@ -185,7 +187,7 @@ func (c *call) profileOf(resources []string) (string, error) {
 	base, _ := url.Parse(c.config.BaseURL)
 	u, err := url.Parse(resources[0])
 	refusal := oidc.ErrInvalidTarget().WithDescription("the resource must be one endpoint of this gateway, such as %s/mcp", c.config.BaseURL)
-	if err != nil || len(resources) > 1 || u.Scheme != base.Scheme || u.Fragment != "" || !sameHost(u, base) {
+	if err != nil || len(resources) > 1 || u.Fragment != "" || !sameOrigin(u, base) {
 		return "", refusal
 	}
 	path, inside := strings.CutPrefix(strings.TrimSuffix(u.Path, "/"), base.Path)
@@ -197,9 +199,7 @@ func (c *call) profileOf(resources []string) (string, error) {
 	return "", nil
 }
 
-func sameHost(a, b *url.URL) bool {
-	port := func(u *url.URL) string {
-		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-	}
-	return port(a) == port(b) && (strings.EqualFold(a.Hostname(), b.Hostname()) || config.IsLoopback(a.Hostname()) && config.IsLoopback(b.Hostname()))
+func sameOrigin(a, b *url.URL) bool {
+	onLoopback := config.IsLoopback(a.Hostname()) && config.IsLoopback(b.Hostname()) && a.Scheme == b.Scheme && a.Port() == b.Port()
+	return onLoopback || outbound.Origin(a.String()) == outbound.Origin(b.String())
 }

@@ -1,6 +1,7 @@
 package login
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"time"
@@ -29,7 +30,8 @@ func (f *form) SetClientID(id string)         { f.ClientID = id }
 func (f *form) SetClientSecret(secret string) { f.ClientSecret = secret }
 
 // readForm returns it with a check that a grant is that of the client which has sent it.
-func (c *call) readForm() (f form, owns func(auth.Grant) error, err error) {
+// One that is no longer allowed may still be revoking.
+func (c *call) readForm(revoking bool) (f form, owns func(auth.Grant) error, err error) {
 	if c.r.URL.RawQuery != "" {
 		return f, nil, invalid("the parameters go in the body, since a URL is logged")
 	} else if err := op.ParseAuthenticatedTokenRequest(c.r, c.decoder, &f); err != nil {
@@ -39,7 +41,7 @@ func (c *call) readForm() (f form, owns func(auth.Grant) error, err error) {
 	return f, func(g auth.Grant) error {
 		if g.Client != digest(f.ClientID) {
 			return oidc.ErrInvalidGrant().WithDescription("it was issued to another client")
-		} else if !who.configured && f.Token == "" && c.mayRedirect(g.Redirect) != nil {
+		} else if !who.configured && !revoking && c.mayRedirect(g.Redirect) != nil {
 			return oidc.ErrInvalidGrant().WithDescription("the client is no longer allowed (auth.signIn.allowedRedirects)")
 		} else if profile, err := c.profileOf(f.Resource); err != nil || f.Resource != nil && profile != g.Profile {
 			return oidc.ErrInvalidTarget().WithDescription("the resource is not the one that the user has agreed to")
@@ -49,11 +51,12 @@ func (c *call) readForm() (f form, owns func(auth.Grant) error, err error) {
 }
 
 func (c *call) token() error {
-	f, owns, err := c.readForm()
+	f, owns, err := c.readForm(false)
 	if err != nil {
 		return err
 	}
 	var issued auth.Issued
+	c.named, _ = auth.CredentialID(cmp.Or(f.RefreshToken, f.Code))
 	switch f.GrantType {
 	case oidc.GrantTypeCode:
 		issued, err = c.auth.Redeem(c.r.Context(), f.Code, func(g auth.Grant) error {
@@ -84,7 +87,7 @@ func (c *call) token() error {
 
 // revoke ends a whole sign-in, by either of its tokens (RFC 7009).
 func (c *call) revoke() error {
-	f, owns, err := c.readForm()
+	f, owns, err := c.readForm(true)
 	if err != nil {
 		return err
 	} else if f.Token == "" {

@@ -60,7 +60,7 @@ func checkCommand(s *source) *cobra.Command {
 // checkIssuers fetches the keys of each issuer, and returns how many fail.
 func checkIssuers(ctx context.Context, out io.Writer, c *config.Config) (faults int) {
 	if s := c.Auth.SignIn; s != nil {
-		if err := auth.ProbeSignIn(ctx, s); err != nil {
+		if err := auth.ProbeSignIn(ctx, s, c.BaseURL+login.CallbackPath); err != nil {
 			faults++
 			fmt.Fprintf(out, "error: auth.signIn: %v\n", err)
 		}

@@ -75,7 +75,7 @@ func printReport(out io.Writer, c *config.Config, report *gateway.Report) (fault
 			note(&faults, "error", "server %s: withheld from clients: %s", key, why)
 		}
 		if auth := s.Server.Auth; s.Unlisted {
-			notes = append(notes, fmt.Sprintf("note: server %s lists only to an account, so its tools, and the rules for them, are not checked", key))
+			notes = append(notes, fmt.Sprintf("note: server %s lists only to an account, so its tools, the rules for them and any client secret are not checked", key))
 		} else if auth != nil && auth.Type == config.OAuth && s.State == upstream.Down {
 			notes = append(notes, fmt.Sprintf("note: server %s is connected at %s%s#/connections", key, c.BaseURL, console.Path))
 		}

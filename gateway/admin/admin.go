@@ -158,7 +158,7 @@ func (a *api) handle(method string, serve func(*call) error) http.HandlerFunc {
 		var err error
 		var credential string
 		if c.req, err = a.Front.Admit(w, r); err == nil {
-			credential, err = a.credential(r)
+			credential, err = a.credential(c)
 		}
 		if c.req.Method, c.req.Client.Name = method, clientName(r); err == nil {
 			c.req.Caller, err = a.Front.Identify(w, r, credential)

@@ -48,6 +48,8 @@ func (a *api) describeConnection(c *call, key string, stored *oauth.Connection) 
 			return shown
 		} else if stored.Lapsed() {
 			shown.State = "lapsed"
+		} else if stored.Refused {
+			shown.State = "refused"
 		}
 	}
 	if shown.Type, shown.Shared, shown.Help = s.Auth.Type, !s.Auth.Personal(), s.Auth.Help; s.Auth.Type == config.OAuth && c.may(config.Administer) {
@@ -118,6 +120,8 @@ type Connecting struct {
 type Connected struct {
 	Server string `json:"server"`
 	URL    string `json:"url,omitzero"`
+	// Problem is why the server lists nothing to the account, which is stored all the same.
+	Problem string `json:"problem,omitzero"`
 }
 
 // connect takes a step at a server of a type. Its record has nothing of the body.
@@ -142,6 +146,9 @@ func (a *api) connect(kind config.CredentialType, step func(context.Context, *co
 		return answer(c, action, func(ctx context.Context) (done Connected, err error) {
 			if done.Server, err = s.Key, a.checkLink(c, body.User); err == nil {
 				done.URL, err = step(ctx, s, c.req.Caller, body)
+			}
+			if err == nil && done.URL == "" {
+				done.Problem = a.Gateway.Try(ctx, s.Key, c.req.Caller)
 			}
 			return done, err
 		})

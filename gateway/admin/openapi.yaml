@@ -709,7 +709,7 @@ components:
         type: {type: string, enum: [oauth, token]}
         shared: {type: boolean}
         help: {type: string}
-        state: {type: string, enum: [none, connected, lapsed, unused], description: "unused: the server is gone, or has another origin or type"}
+        state: {type: string, enum: [none, connected, lapsed, refused, unused], description: "refused: the server has answered its token with 401. unused: the server is gone, or has another origin or type"}
         issuer: {type: string}
         subject: {type: string}
         by: {type: string}
@@ -723,6 +723,7 @@ components:
       properties:
         server: {type: string}
         url: {type: string, description: Where the browser goes on}
+        problem: {type: string, description: "Why the server lists nothing to the account, which is stored all the same"}
     Login:
       type: object
       required: [id, issuer, subject, created, renewed]

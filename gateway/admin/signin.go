@@ -63,7 +63,8 @@ func cookieOf(r *http.Request) (name, own string) {
 }
 
 // credential returns the request's Authorization header, or else the one that its cookie stands for.
-func (a *api) credential(r *http.Request) (string, error) {
+func (a *api) credential(c *call) (string, error) {
+	r := c.r
 	name, own := cookieOf(r)
 	if header := r.Header.Get("Authorization"); header != "" || name == "" {
 		return header, nil
@@ -77,6 +78,10 @@ func (a *api) credential(r *http.Request) (string, error) {
 	}
 	_, authenticator := a.Gateway.Access()
 	issued, err := authenticator.Renew(r.Context(), s.Login)
+	if step := (wire.Request{Method: "oauth/refresh", Caller: issued.Caller, Address: c.req.Address, Began: time.Now()}); issued.Caller != nil {
+		step.Client.Name = "console"
+		err = a.Gateway.RecordOwn(&step, gateway.Action{Routine: true}, err)
+	}
 	if err != nil {
 		return s.Credential, nil //nolint:nilerr // checking it says what is wrong, or it is good for a little longer
 	}
@@ -85,7 +90,7 @@ func (a *api) credential(r *http.Request) (string, error) {
 
 // stillSignedIn fails once the token or the cookie of a request that goes on has ended.
 func (a *api) stillSignedIn(c *call) error {
-	credential, err := a.credential(c.r)
+	credential, err := a.credential(c)
 	switch expires := c.req.Caller.Expires; {
 	case err != nil || c.req.Caller.Issuer == config.Anonymous:
 		return err

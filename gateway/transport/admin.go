@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/admin/console"
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -29,7 +30,7 @@ func (f front) Admit(w http.ResponseWriter, r *http.Request) (*wire.Request, err
 	// Reads are refused too, and so are the allowedOrigins: they are for MCP clients.
 	origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
 	_, host, _ := strings.Cut(origin, "://")
-	if site != "same-origin" && (site != "" && site != "none" || origin != "" && host != r.Host && (public == "" || origin != originOf(public))) {
+	if site != "same-origin" && (site != "" && site != "none" || origin != "" && host != r.Host && (public == "" || origin != outbound.Origin(public))) {
 		return req, forbidden("the admin API takes no request from another site's page").err
 	}
 	return req, nil

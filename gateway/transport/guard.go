@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -25,21 +26,12 @@ func newGuard(c *config.Config) *guard {
 	host, _, _ := net.SplitHostPort(c.Listen)
 	g := &guard{loopback: config.IsLoopback(host), proxies: c.TrustedProxies}
 	for _, origin := range c.AllowedOrigins {
-		g.origins = append(g.origins, originOf(origin))
+		g.origins = append(g.origins, outbound.Origin(origin))
 	}
 	if u, err := url.Parse(c.PublicURL); err == nil && c.PublicURL != "" {
-		g.publicHost, g.origins = u.Hostname(), append(g.origins, originOf(c.PublicURL))
+		g.publicHost, g.origins = u.Hostname(), append(g.origins, outbound.Origin(c.PublicURL))
 	}
 	return g
-}
-
-// originOf returns a URL's origin as browsers write it.
-func originOf(address string) string {
-	u, err := url.Parse(strings.ToLower(address))
-	if err != nil {
-		return ""
-	}
-	return u.Scheme + "://" + strings.TrimSuffix(u.Host, map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
 }
 
 func forbidden(format string, args ...any) *refusal {
@@ -56,7 +48,7 @@ func (g *guard) check(w http.ResponseWriter, r *http.Request) *refusal {
 		return nil
 	}
 	origin := r.Header["Origin"][0]
-	if !slices.Contains(g.origins, originOf(origin)) && (!config.IsLoopback(hostOf(r)) || origin != ownOrigin(r)) {
+	if !slices.Contains(g.origins, outbound.Origin(origin)) && (!config.IsLoopback(hostOf(r)) || origin != ownOrigin(r)) {
 		return forbidden("the origin %.100q is not allowed: add it to allowedOrigins", origin)
 	}
 	h := w.Header()

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 )
 
@@ -45,6 +46,7 @@ type Tokens struct {
 	Refresh string    `json:"refresh,omitzero"`
 	Issued  time.Time `json:"issued,omitzero"`
 	Expires time.Time `json:"expires,omitzero"` // zero if the server does not say
+	Forced  bool      `json:"forced,omitzero"`  // the access token before was refused
 	ID      string    `json:"-"`
 }
 
@@ -56,6 +58,14 @@ func (t *Tokens) Valid() bool {
 // Fresh reports whether it also has enough of its life left not to be renewed yet.
 func (t *Tokens) Fresh() bool {
 	return t.Access != "" && (t.Expires.IsZero() || time.Until(t.Expires) > min(t.Expires.Sub(t.Issued)/4, time.Minute))
+}
+
+// Pause is how long after a token has failed, or could not be had, no other is asked for.
+const Pause = 2 * time.Second
+
+// Serves reports whether there is no need, or no use, to get another access token. refused may be empty.
+func (t *Tokens) Serves(refused string) bool {
+	return t.Fresh() && (t.Access != refused || t.Forced && time.Since(t.Issued) < Pause)
 }
 
 // Refusal is a server's error response.
@@ -74,25 +84,47 @@ func Refused(err error, codes ...string) bool {
 // Lapsed reports whether a refresh has failed for good. The second code is GitHub's.
 func Lapsed(err error) bool { return Refused(err, "invalid_grant", "bad_refresh_token") }
 
-func (c *Client) style() oauth2.AuthStyle {
+// method returns how the client proves itself first, and whether the server has left that open.
+func (c *Client) method() (_ string, guessed bool) {
 	switch offered := c.Server.AuthMethods; {
-	case c.Secret == "", c.Method == Post, c.Method == None:
-	case c.Method == Basic, slices.Contains(offered, Basic):
-		return oauth2.AuthStyleInHeader
-	case offered == nil:
-		return oauth2.AuthStyleAutoDetect
+	case c.Secret == "":
+		return None, false
+	case c.Method != "":
+		return c.Method, false
+	case offered == nil || slices.Contains(offered, Basic):
+		return Basic, true // each client may be registered for one of several
 	}
-	return oauth2.AuthStyleInParams
+	return Post, false
 }
 
 // Token makes a request to the token endpoint, for a grant of any type. Its errors hold nothing that was sent.
+// It notes in Method how the client has proved itself, if that was open.
 func (c *Client) Token(ctx context.Context, web *http.Client, form url.Values) (Tokens, error) {
+	method, guessed := c.method()
+	t, err := c.ask(ctx, web, form, method)
+	// Only what was refused for its client is sent again, since a grant may be good once.
+	if guessed && (Refused(err, "invalid_client", "unauthorized_client", "invalid_request") || errors.Is(err, outbound.Status(http.StatusUnauthorized))) {
+		var second error
+		if t, second = c.ask(ctx, web, form, Post); !Refused(second, "invalid_client") {
+			method, err = Post, second
+		}
+	}
+	if guessed && err == nil {
+		c.Method = method
+	}
+	return t, err
+}
+
+func (c *Client) ask(ctx context.Context, web *http.Client, form url.Values, method string) (Tokens, error) {
 	if err := c.assert(form); err != nil {
 		return Tokens{}, err
 	}
-	request := clientcredentials.Config{ClientID: c.ID, TokenURL: c.Server.Token, AuthStyle: c.style(), EndpointParams: form}
-	if c.Method != None {
+	request := clientcredentials.Config{ClientID: c.ID, TokenURL: c.Server.Token, AuthStyle: oauth2.AuthStyleInParams, EndpointParams: form}
+	if method != None {
 		request.ClientSecret = c.Secret
+	}
+	if method == Basic {
+		request.AuthStyle = oauth2.AuthStyleInHeader
 	}
 	issued := time.Now()
 	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, web))
@@ -101,14 +133,17 @@ func (c *Client) Token(ctx context.Context, web *http.Client, form url.Values) (
 		if strings.ContainsFunc(token.AccessToken, func(r rune) bool { return r < ' ' || r > '~' }) {
 			return Tokens{}, errors.New("it issued a token that cannot be sent in a header")
 		}
-		return Tokens{token.AccessToken, token.RefreshToken, issued, token.Expiry, id}, nil
+		return Tokens{token.AccessToken, token.RefreshToken, issued, token.Expiry, false, id}, nil
 	}
 	scrub := redact.Known([]string{c.Secret, form.Get("code"), form.Get("refresh_token"), form.Get("subject_token")})
 	switch answer, answered := errors.AsType[*oauth2.RetrieveError](err); {
 	case !answered:
+		if failure, ok := errors.AsType[*url.Error](err); ok { // whose text would be masked as a token's value
+			err = fmt.Errorf("its token endpoint cannot be reached: %w", failure.Err)
+		}
 		return Tokens{}, errors.New(scrub(err.Error()))
 	case answer.ErrorCode == "" || answer.Response.StatusCode >= http.StatusInternalServerError:
-		return Tokens{}, fmt.Errorf("it answered HTTP %d", answer.Response.StatusCode)
+		return Tokens{}, outbound.Status(answer.Response.StatusCode)
 	default:
 		return Tokens{}, &Refusal{scrub(answer.ErrorCode), scrub(answer.ErrorDescription)}
 	}
@@ -138,7 +173,8 @@ func (c *Client) Revoke(ctx context.Context, web *http.Client, token string) err
 	if c.Server.Revocation == "" || token == "" {
 		return nil
 	}
-	form, inHeader := Form(nil, "token", token), c.style() != oauth2.AuthStyleInParams
+	method, _ := c.method()
+	form, inHeader := Form(nil, "token", token), method == Basic
 	if !inHeader {
 		form = Form(nil, "token", token, "client_id", c.ID, "client_secret", c.Secret)
 	}

@@ -66,7 +66,7 @@ func Discover(ctx context.Context, web *http.Client, issuer string, places []str
 	if err != nil {
 		return nil, err
 	} else if m.Issuer != issuer {
-		return nil, fmt.Errorf("its metadata names the issuer %+.200q, and it must be exactly %+.200q", m.Issuer, issuer)
+		return nil, fmt.Errorf("the issuer must be named exactly as in its metadata, which has %+.200q and not %+.200q", m.Issuer, issuer)
 	}
 	for _, address := range []string{m.Authorization, m.Token, m.Registration, m.Revocation, m.UserInfo, m.Keys} {
 		if address != "" && !Within(issuer, address) {

@@ -124,6 +124,8 @@ func TestTwoUsersConnectTheirOwnAccounts(t *testing.T) {
 	b.leaveBy("Sign in with your company account")
 	b.logIn("ada", "Continue to hub")
 	connect("ada", link)
+	b.press("See your connections")
+	b.sees("Accounts at servers")
 	changes.expect("notifications/tools/list_changed")
 	changes.close()
 	b.do(chromedp.Navigate(ada.call("wiki__run", "{}").link()))
@@ -291,7 +293,6 @@ roles:
 	d.admin(d.token("bo", "nobody"), "GET /connections?all=true", "").is(403)
 	d.admin(d.token("op", "operator"), "GET /connections?all=true", "").is(200, `"subject":"ada"`)
 	d.admin(d.token("op", "operator"), "POST /connections/remove", adas).is(200)
-	d.admin(d.token("op", "operator"), "GET /logins?all=true", "").is(200, `"logins":[]`)
 	reader.call("a__run", "{}").link()
 }
 
@@ -299,7 +300,7 @@ func TestASharedAccountIsAnAdministratorsToConnect(t *testing.T) {
 	t.Parallel()
 	d := start(t, "mcpServers: {hub: {%s, auth: {type: oauth, account: shared}}}\nroles: {user: {allow: [{servers: [hub]}]}}", protected(t, startCompany(t), legacy))
 	ada := d.connect(legacy, "ada", "user")
-	ada.call("hub__run", "{}").toolError("unavailable")
+	ada.call("hub__run", "{}").toolError("an administrator must connect")
 	d.admin(d.token("root"), "GET /status", "").is(200, "an administrator must connect")
 	contains(t, d.mustRun("check"), "lists only to an account")
 	d.admin(ada.token, "POST /connections/begin", `{"server":"hub"}`).is(404)

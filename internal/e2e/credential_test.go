@@ -90,6 +90,15 @@ func TestAnInternalServerIsToldWhoCalls(t *testing.T) {
 	t.Parallel()
 	service, provider := startTokenService(t), startIssuer(t, "")
 	entry := func(era string) string { return upstream(t, "http "+era, puppet.Options{}) }
+	var openers sync.Map
+	_, remembering := remote(t, puppet.Options{}, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if opener, known := openers.Load(r.Header.Get("Mcp-Session-Id")); known {
+			r.Header.Set("Opened-By", opener.(string))
+		}
+		if next.ServeHTTP(w, r); w.Header().Get("Mcp-Session-Id") != "" {
+			openers.Store(w.Header().Get("Mcp-Session-Id"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+		}
+	})
 	f := startFleet(t, `publicUrl: ${BALANCER}
 auth: {localTokens: true, issuers: [{issuer: '%s', audience: '%s'}]}
 roles: {developer: {members: ['group:engineering'], allow: [{servers: ['*']}]}}
@@ -97,7 +106,8 @@ cache: [{servers: [signed], tools: [run], ttl: 1h, public: true}]
 mcpServers:
   signed: {%s, auth: {type: jwt, audience: inside}}
   swapped: {%s, concurrency: 1, auth: {type: token-exchange, %s, audience: crm}}
-  vouched: {%s, auth: {type: token-exchange, %[5]s, subjectToken: gateway}}`, provider.url, audience, entry(legacy), entry(legacy), service.client(), entry(modern))
+  vouched: {%s, auth: {type: token-exchange, %[5]s, subjectToken: gateway}}
+  opened: {%[7]s, auth: {type: jwt, audience: inside}}`, provider.url, audience, entry(legacy), entry(legacy), service.client(), entry(modern), remembering)
 	_, published := get(t, f.url+"/.well-known/jwks.json")
 	lacks(t, published, `"d"`)
 	keys := decode[jose.JSONWebKeySet](t, published)
@@ -116,16 +126,30 @@ mcpServers:
 		own.request("ping", "") // so that each gets another replica next
 	}
 
+	f.connect(legacy, "one", "developer").call("opened__run", "{}").ok()
+	for range f.replicas {
+		own.call("opened__run", "{}").ok()
+	}
+	opened := f.connect(legacy, "one", "developer").call("opened__run", "{}").report()
+	equal(t, "the roles in a handshake", fmt.Sprint(verify(opened.Header.Get("Opened-By"), "inside")["roles"]), "[developer]")
+
 	swapped := outside.bearerAt("swapped__run")
 	for range f.replicas {
 		equal(t, "the token on each replica", outside.bearerAt("swapped__run"), swapped)
+	}
+	second := f.stranger(modern, provider.token(jwt.MapClaims{"jti": "2"}))
+	third := second.as(provider.token(jwt.MapClaims{"jti": "3"}))
+	for _, r := range slices.Concat(f.replicas, f.replicas) {
+		if second.at(r).bearerAt("swapped__run") == third.at(r).bearerAt("swapped__run") {
+			t.Error("two tokens of a user were exchanged for one")
+		}
 	}
 	own.call("swapped__run", "{}").toolError("takes only users of the identity provider")
 	own.bearerAt("vouched__run")
 	for _, form := range service.asked() {
 		equal(t, "the grant", form.Get("grant_type"), "urn:ietf:params:oauth:grant-type:token-exchange")
 		if form.Get("audience") == "crm" {
-			equal(t, "what is exchanged", form.Get("subject_token"), outside.token)
+			contains(t, outside.token+second.token+third.header.Get("Authorization"), form.Get("subject_token"))
 		} else {
 			verify(form.Get("subject_token"), service.url)
 		}
@@ -157,30 +181,27 @@ cache: [{servers: [a], tools: [run], ttl: 1h, public: true}]`
 	entry := upstream(t, "http "+modern, puppet.Options{})
 	d := start(t, config, child(puppet.Options{}), entry)
 	ada, bo := d.connect(legacy, "ada"), d.connect(modern, "bo")
-	enter := func(c *client, server, token string) {
-		d.admin(c.token, "POST /connections/token", `{"server":"`+server+`","token":"`+token+`"}`).is(200)
-	}
 	has := func(c *client, token string) int {
 		t.Helper()
 		got := c.call("a__run", "{}").report()
 		equal(t, "that the process has "+token, slices.Contains(got.Env, "OWN="+token), true)
 		return got.PID
 	}
-	enter(ada, "a", "first")
+	d.enterToken(ada, "a", "first")
 	first := has(ada, "first")
 	bo.call("a__run", "{}").link()
-	enter(bo, "a", "second")
+	d.enterToken(bo, "a", "second")
 	has(bo, "second")
-	enter(ada, "a", "third")
+	d.enterToken(ada, "a", "third")
 	has(ada, "third")
 	eventually(t, "the process with the old token to end", func() bool { return !alive(first) })
 
-	enter(ada, "loud", "correct-horse-battery")
-	ada.call("loud__run", "{}").toolError("unavailable")
+	d.enterToken(ada, "loud", "correct-horse-battery")
+	ada.call("loud__run", "{}").toolError("unavailable").link()
 	contains(t, d.output.String(), "bad: [redacted]", "got [redacted]")
 	lacks(t, d.output.String()+d.mustRun("audit", "export"), "correct-horse")
 
-	enter(ada, "remote", "for-this-origin")
+	d.enterToken(ada, "remote", "for-this-origin")
 	equal(t, "the header", ada.bearerAt("remote__run"), "for-this-origin")
 	d.write("gateway.yaml", "dataDir: data\n"+fmt.Sprintf(config, child(puppet.Options{}), upstream(t, "http "+modern, puppet.Options{})))
 	d.awaitOutput("the config is reloaded")

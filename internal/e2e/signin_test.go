@@ -164,7 +164,8 @@ func TestASignInRefusesWhatIsStolenOrForged(t *testing.T) {
 
 func TestConsentIsGivenInTheBrowserThatSignsIn(t *testing.T) {
 	t.Parallel()
-	d := start(t, "%s", startCompany(t).signIn(""))
+	provider := startCompany(t)
+	d := start(t, "%s", provider.signIn(""))
 	answer := d.register(`{"client_name":"<b>Bank</b>\u202e","token_endpoint_auth_method":"none","redirect_uris":["` + loopbackRedirect + `"]}`)
 	a := &app{d, decode[map[string]any](t, []byte(answer.body))["client_id"].(string), "", loopbackRedirect, oauth2.GenerateVerifier()}
 	thief, victim := newSurfer(t, "thief"), newSurfer(t, "victim")
@@ -185,6 +186,10 @@ func TestConsentIsGivenInTheBrowserThatSignsIn(t *testing.T) {
 	contains(t, victim.visit(d.url+"/oauth/callback?code=x&state="+id, nil).text, "has not allowed")
 	id = flowField.FindStringSubmatch(victim.visit(a.authorization(), nil).text)[1]
 	contains(t, victim.visit(d.url+"/oauth/consent", url.Values{"flow": {id}, "choice": {"deny"}}).url.String(), loopbackRedirect+"?error=access_denied")
+
+	id = flowField.FindStringSubmatch(victim.visit(a.authorization(), nil).text)[1]
+	victim.visit(d.url+"/oauth/consent", url.Values{"flow": {id}, "choice": {"allow"}})
+	contains(t, victim.visit(d.url+"/oauth/callback?error=access_denied&state="+id+"&iss="+provider.url, nil).url.String(), loopbackRedirect+"?error=access_denied")
 
 	for range 20 {
 		victim.visit(a.authorization(), nil)
@@ -236,13 +241,39 @@ func TestARefreshAsksTheProviderAgain(t *testing.T) {
 	c.url += "/lean"
 	c.call("a__run", "{}").ok()
 
+	busy := a.signIn("cy")
+	for range 20 {
+		busy = a.refresh(busy.RefreshToken).tokens()
+	}
+	a.refresh(busy.RefreshToken).is(503, "too often")
+
 	d.stop()
 	d.address = strings.TrimPrefix(d.url, "http://")
+	d.write("gateway.yaml", string(must(os.ReadFile(filepath.Join(d.dir, "gateway.yaml"))))+"\nsecret: "+fleetSecret+"\npreviousSecrets: ['${file:data/secret}']")
 	d.launch().started()
 	c.call("a__run", "{}").ok()
 	narrow = a.refresh(narrow.RefreshToken).tokens()
+
+	good := string(must(os.ReadFile(filepath.Join(d.dir, "gateway.yaml"))))
+	for slip, wanted := range map[[2]string]string{{provider.url, provider.url + "/"}: "exactly as in its metadata", {"gateway's secret", "wrong"}: "clientSecret"} {
+		reloads := strings.Count(d.output.String(), "the config is reloaded")
+		d.write("gateway.yaml", strings.Replace(good, slip[0], slip[1], 1))
+		eventually(t, "the reload", func() bool { return strings.Count(d.output.String(), "the config is reloaded") > reloads })
+		a.refresh(narrow.RefreshToken).is(503)
+		stdout, _, _ := d.run("check")
+		contains(t, stdout, "error: auth.signIn", wanted)
+	}
+	d.write("gateway.yaml", good)
+	eventually(t, "the mended config", func() bool {
+		answer := a.refresh(narrow.RefreshToken)
+		if answer.status == http.StatusOK {
+			narrow = answer.tokens()
+		}
+		return answer.status == http.StatusOK
+	})
 	provider.stop()
 	a.refresh(narrow.RefreshToken).is(503, "temporarily_unavailable")
+	contains(t, d.lastRecord("--method", "oauth/refresh").Reason, "cannot be reached: dial tcp")
 	c.as(narrow.AccessToken).call("a__run", "{}").ok()
 }
 
@@ -278,7 +309,7 @@ func TestClientsRegisterInEachWay(t *testing.T) {
 	moved := open.newApp(loopbackRedirect)
 	moved.redirect = "http://127.0.0.1:4712/callback"
 	moved.signIn("ada")
-	for _, uri := range []string{"javascript:alert(1)", "http://app.example.com/", "https://app.example.com/#x", "/relative", "data:text/html,x"} {
+	for _, uri := range []string{"javascript:alert(1)", "http://app.example.com/", "https://app.example.com/#x", "/relative", "data:text/html,x", "microsoft-edge:https://app.example.com/", "x-safari-https://app.example.com/"} {
 		open.register(`{"redirect_uris":["`+uri+`"]}`).is(400, "invalid_redirect_uri")
 	}
 	open.register(`{"redirect_uris":7}`).is(400, "invalid_client_metadata")
@@ -302,6 +333,12 @@ func TestClientsRegisterInEachWay(t *testing.T) {
 	contains(t, newSurfer(t, "").visit(ide.authorization(), nil).text, "Company IDE", "Set by your company")
 	ide.redeem(ide.code("ada"), "client_secret", "wrong").is(401, "invalid_client")
 	ide.signIn("ada")
+
+	tokens := moved.signIn("ada")
+	open.write("gateway.yaml", "dataDir: data\n"+provider.signIn("allowedRedirects: []"))
+	open.awaitOutput("the config is reloaded")
+	moved.post("/oauth/token", "grant_type", "refresh_token", "refresh_token", tokens.RefreshToken, "token", "x").is(400, "no longer allowed")
+	moved.post("/oauth/revoke", "token", tokens.RefreshToken).is(200)
 }
 
 func TestTheConsoleAndAClientSignInUnderAPathPrefix(t *testing.T) {
@@ -327,7 +364,7 @@ func TestTheConsoleAndAClientSignInUnderAPathPrefix(t *testing.T) {
 	b.do(chromedp.Navigate(d.url + "/admin/#/connections?all=true"))
 	b.sees("root@example.com", "TypeScript client")
 	b.press("Revoke")
-	b.confirm("Sign out")
+	b.confirm("Revoke access")
 	(&app{d: d, id: "https://any.example.com/"}).refresh(tokens.RefreshToken).is(400, "revoked")
 	b.visit("me")
 	lacks(t, b.sees("sign in with your company account", "admin"), "MCP_GATEWAY_TOKEN")
@@ -337,6 +374,7 @@ func TestTheConsoleAndAClientSignInUnderAPathPrefix(t *testing.T) {
 	eventually(t, "the console to follow the provider", func() bool { return strings.Contains(me(), `"roles":["developer"]`) })
 	provider.control(`{"user":"root","gone":true}`)
 	eventually(t, "the console to end with the user", func() bool { return strings.Contains(me(), "sign in again") })
+	contains(t, d.lastRecord("--method", "oauth/refresh", "--client", "console").Reason, "no longer vouches")
 }
 
 func TestAProvidersOwnTokenIsNoSignIn(t *testing.T) {
@@ -359,7 +397,7 @@ func TestAProvidersOwnTokenIsNoSignIn(t *testing.T) {
 func mockProvider(t testing.TB, changes *atomic.Pointer[jwt.MapClaims]) *issuer {
 	i := new(issuer)
 	i.keys.Store("RS256", newSigner("RS256"))
-	i.url = strings.TrimSuffix(strings.TrimPrefix(serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	i.url = originIn(serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch w.Header().Set("Content-Type", "application/json"); r.URL.Path {
 		case "/.well-known/openid-configuration":
 			fmt.Fprintf(w, `{"issuer":%q,"jwks_uri":"%[1]s/keys","authorization_endpoint":"%[1]s/auth","token_endpoint":"%[1]s/token"}`, i.url)
@@ -376,7 +414,7 @@ func mockProvider(t testing.TB, changes *atomic.Pointer[jwt.MapClaims]) *issuer 
 		default:
 			i.ServeHTTP(w, r)
 		}
-	})), "url: "), "/mcp")
+	})))
 	return i
 }
 
@@ -395,6 +433,27 @@ func TestAnIDTokenIsChecked(t *testing.T) {
 	}
 	changes.Store(&jwt.MapClaims{})
 	tokens := a.signIn("")
-	contains(t, d.lastRecord("--method", "oauth/signIn").Reason, "no refresh token")
+	contains(t, d.mustRun("audit", "query", "--method", "oauth/signIn"), "no refresh token")
 	a.refresh(tokens.RefreshToken).is(400, "no longer vouches")
+}
+
+func TestASignInIsItsUsersOrAnAdministratorsToEnd(t *testing.T) {
+	t.Parallel()
+	var changes atomic.Pointer[jwt.MapClaims]
+	changes.Store(&jwt.MapClaims{})
+	provider := mockProvider(t, &changes)
+	d := start(t, "auth: {signIn: {issuer: '%s', clientId: gateway}, issuers: [{issuer: '%[1]s', audience: '%s'}]}\nroles: {operator: {members: ['user:op']}}", provider.url, audience)
+	a := d.newApp(loopbackRedirect)
+	own, other, operator := provider.token(nil), provider.token(jwt.MapClaims{"sub": "two"}), provider.token(jwt.MapClaims{"sub": "op"})
+	for _, by := range []string{own, operator} {
+		c := d.stranger(modern, a.signIn("").AccessToken)
+		id := decode[struct{ Logins []struct{ ID string } }](t, []byte(d.admin(own, "GET /logins", "").is(200, "Editor").body)).Logins[0].ID
+		d.admin(other, "GET /logins", "").is(200, `"logins":[]`)
+		d.admin(other, "GET /logins?all=true", "").is(403)
+		d.admin(operator, "GET /logins?all=true", "").is(200, id)
+		d.admin(other, "DELETE /logins/"+id, "").is(404)
+		c.request("tools/list", "").ok()
+		d.admin(by, "DELETE /logins/"+id, "").is(200)
+		c.request("tools/list", "").fails(401, -31401, "revoked")
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -48,4 +49,13 @@ func Post(ctx context.Context, address string, trust *tls.Config, headers map[st
 	}
 	answer, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10)) // it has taken the body all the same
 	return answer, nil
+}
+
+// Origin returns a URL's, as browsers write it.
+func Origin(address string) string {
+	u, err := url.Parse(strings.ToLower(address))
+	if err != nil {
+		return ""
+	}
+	return u.Scheme + "://" + strings.TrimSuffix(u.Host, map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
 }

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/netip"
 	"regexp"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -39,10 +41,25 @@ func IsPublic(a netip.Addr) bool {
 		!slices.ContainsFunc(special, func(p netip.Prefix) bool { return p.Contains(a) })
 }
 
-// LeadsInside reports whether a host has an address that is not public.
-func LeadsInside(ctx context.Context, host string) bool {
-	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // one that only a proxy can look up is outside
-	return slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !IsPublic(a) })
+// lookUp reports whether a host has any address that is public, and any that is not. One that only a proxy can look up has neither.
+func lookUp(ctx context.Context, host string) (public, private bool) {
+	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	return slices.ContainsFunc(addresses, IsPublic), slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !IsPublic(a) })
+}
+
+// DoInside is client.Do, and also reports whether the server that has answered is inside the company.
+// What its name leads to is its own to choose, so that counts only where a proxy hides the address.
+func DoInside(client *http.Client, req *http.Request) (_ *http.Response, inside bool, _ error) {
+	var dialled atomic.Bool
+	resp, err := client.Do(req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		to, err := netip.ParseAddrPort(info.Conn.RemoteAddr().String())
+		dialled.Store(err == nil && !IsPublic(to.Addr()))
+	}})))
+	if proxy, _ := http.ProxyFromEnvironment(req); proxy != nil {
+		public, private := lookUp(req.Context(), req.URL.Hostname())
+		return resp, private && !public, err
+	}
+	return resp, dialled.Load(), err
 }
 
 // PublicClient is [Client] for a URL that a stranger has chosen. It checks the address that it dials, so a
@@ -66,7 +83,8 @@ func (p publicOnly) RoundTrip(req *http.Request) (*http.Response, error) {
 		return p.direct.RoundTrip(req)
 	}
 	// A proxy may read a last label that is a number, as in 2130706433 or 0x7f.1, as an address.
-	if host := req.URL.Hostname(); LeadsInside(req.Context(), host) || net.ParseIP(host) == nil && !publicName.MatchString(host) {
+	host := req.URL.Hostname()
+	if _, private := lookUp(req.Context(), host); private || net.ParseIP(host) == nil && !publicName.MatchString(host) {
 		return nil, ErrPrivate
 	}
 	return p.proxied.RoundTrip(req)

@@ -132,14 +132,16 @@ func (r *Rules) Clip(text string, limit int) string {
 	return text[:end] + "…"
 }
 
+// Shortest is the length of a secret that is masked. Masking every "1" or "true" would hide the message instead.
+const Shortest = 6
+
 // Known returns a function that masks the given secrets, and then what [Text] does.
 func Known(secrets []string) func(string) string {
-	const shortest = 6 // masking every "1" or "true" would hide the message instead
 	secrets = slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, secret := range secrets {
 		for line := range strings.Lines(secret) {
-			if line = strings.TrimSpace(line); len(line) >= shortest {
+			if line = strings.TrimSpace(line); len(line) >= Shortest {
 				pairs = append(pairs, line, Mask)
 			}
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/authserver"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
@@ -68,7 +69,7 @@ func (h holder) id() string {
 func NewBroker(o Options) *Broker {
 	b := &Broker{
 		Options: o, signer: newSigner(o.Secrets), accounts: map[holder]*account{},
-		minted: cluster.NewTable[minted](o.Cluster, "upstream-token", time.Hour), attempts: cluster.NewTable[[]attempt](o.Cluster, "connecting", attemptTime),
+		minted: cluster.NewTable[minted](o.Cluster, "upstream-token", longestLife), attempts: cluster.NewTable[[]attempt](o.Cluster, "connecting", attemptTime),
 	}
 	if o.Store != nil {
 		b.connections, b.registrations = registry.NewVault[Connection](o.Store, "connection"), registry.NewVault[registration](o.Store, "registration")
@@ -118,10 +119,8 @@ type failure struct {
 	at  time.Time
 }
 
-const retryAfter = 2 * time.Second
-
 func (a *account) failed(of string) error {
-	if f := a.failure.Load(); f != nil && f.of == of && time.Since(f.at) < retryAfter {
+	if f := a.failure.Load(); f != nil && f.of == of && time.Since(f.at) < authserver.Pause {
 		return f.err
 	}
 	return nil
@@ -163,7 +162,7 @@ func (a *account) unlock() { <-a.busy }
 type Use struct {
 	Server *config.Server
 	User   wire.Owner
-	// Caller is nil for a request of the gateway's own on the user's link.
+	// Caller is nil if no user's request is behind it.
 	Caller *wire.Caller
 }
 

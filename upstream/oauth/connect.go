@@ -121,6 +121,7 @@ func (b *Broker) Finish(ctx context.Context, s *config.Server, by *wire.Caller, 
 	} else if err != nil {
 		return cannotConnect(s, fmt.Errorf("its authorization server: %w", err))
 	}
+	c.Client.Method = client.Method
 	return b.store(ctx, c)
 }
 

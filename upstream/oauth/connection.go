@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/authserver"
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -28,8 +28,8 @@ type Connection struct {
 	// Target is the type of credential and the origin that it was given for. It is sent nowhere else.
 	Target string `json:"target"`
 
-	Tokens authserver.Tokens `json:"tokens"` // zero once the login has lapsed
-	Forced bool              `json:"forced,omitzero"`
+	Tokens  authserver.Tokens `json:"tokens"`           // zero once the login has lapsed
+	Refused bool              `json:"refused,omitzero"` // by the server, when it was last sent
 
 	Client   authserver.Client `json:"client,omitzero"`
 	Inside   bool              `json:"inside,omitzero"`
@@ -48,15 +48,26 @@ func (c Connection) Filing() registry.Filing {
 }
 
 func targetOf(s *config.Server) string {
-	if u, err := url.Parse(s.URL); err == nil && !s.IsChild() {
-		return string(s.Auth.Type) + " " + u.Scheme + "://" + strings.ToLower(u.Host)
+	if !s.IsChild() {
+		return string(s.Auth.Type) + " " + outbound.Origin(s.URL)
 	}
 	return string(s.Auth.Type)
 }
 
 // Serves reports whether a connection, which may be nil, was made for the server as it is configured now.
 func (c *Connection) Serves(s *config.Server) bool {
-	return c != nil && s != nil && s.Auth.Connects() && c.Target == targetOf(s) && s.Auth.Personal() == (c.Subject != "")
+	if c == nil || s == nil || !s.Auth.Connects() || c.Target != targetOf(s) || s.Auth.Personal() != (c.Subject != "") {
+		return false
+	}
+	// The secret in the config is for the authorization server in the config.
+	switch from := c.Client.Server; {
+	case from == nil:
+		return true
+	case s.Auth.TokenURL != "":
+		return from.Token == s.Auth.TokenURL
+	default:
+		return from.Issuer != "" && (s.Auth.Issuer == "" || from.Issuer == s.Auth.Issuer)
+	}
 }
 
 // Lapsed reports whether its user must connect again.
@@ -73,7 +84,7 @@ type reading struct {
 // read returns the holder's connection, or nil. While the database is away it goes by the last that it knew.
 func (b *Broker) read(ctx context.Context, a *account, s *config.Server) (*Connection, error) {
 	current := func(r *reading) bool {
-		return r != nil && r.server == s && (b.Cluster.Trusts(r.at) || r.at.Age() < retryAfter)
+		return r != nil && r.server == s && (b.Cluster.Trusts(r.at) || r.at.Age() < authserver.Pause)
 	}
 	r := a.connection.Load()
 	if !current(r) {
@@ -141,7 +152,7 @@ const (
 	notConnected = "has no account connected"
 	lapsed       = "has ended the login"
 	// Refused is for a token that is the best to be had.
-	Refused = "no longer takes the account's token"
+	Refused = "does not take the account's token"
 )
 
 // serves reports whether there is no need, or no use, to refresh the token.
@@ -149,7 +160,7 @@ func (c *Connection) serves(refused string) bool {
 	if c.Tokens.Refresh == "" {
 		return c.Tokens.Valid()
 	}
-	return c.Tokens.Fresh() && (c.Tokens.Access != refused || c.Forced && time.Since(c.Tokens.Issued) < retryAfter)
+	return c.Tokens.Serves(refused)
 }
 
 func (b *Broker) connected(ctx context.Context, a *account, s *config.Server, refused string) (string, error) {
@@ -189,13 +200,14 @@ func (b *Broker) refresh(ctx context.Context, a *account, s *config.Server, refu
 		}
 		client := configured(c.Client, s.Auth)
 		tokens, err := client.Renew(ctx, webFor(s, c.Inside), c.Tokens.Refresh, c.Resource)
-		// A secret in the config can be mended, and then all logins go on.
-		if forgotten := authserver.Refused(err, "invalid_client", "unauthorized_client") && c.Client.ID != s.Auth.ClientID; forgotten {
-			_ = b.registrations.Delete(ctx, b.registrationID(s, c.Client.Server.Issuer)) // or else a second try to connect does it
+		// A secret in the config can be mended, and a document be reached again. Then all logins go on.
+		if authserver.Refused(err, "invalid_client", "unauthorized_client") && c.Client.ID != s.Auth.ClientID && !strings.HasPrefix(c.Client.ID, "https://") {
+			b.unregister(ctx, s, c.Client)
 		} else if err != nil && !authserver.Lapsed(err) {
 			return false, fmt.Errorf("its authorization server: %w", err)
 		}
-		c.Tokens, c.Forced = tokens, refused != ""
+		c.Tokens = tokens
+		c.Tokens.Forced = err == nil && refused != ""
 		return true, nil
 	})
 	if err != nil && !errors.Is(err, registry.ErrNotFound) {
@@ -211,6 +223,26 @@ func (b *Broker) refresh(ctx context.Context, a *account, s *config.Server, refu
 		return nil, nil
 	}
 	return c, nil
+}
+
+// Heard notes whether a server has taken the token of a connection, if that is news.
+func (b *Broker) Heard(ctx context.Context, u Use, token string, refused bool) {
+	a := b.account(holderOf(u.Server, u.User))
+	known := a.connection.Load()
+	if known == nil || known.Connection == nil || known.Refused == refused || known.Tokens.Access != token || a.lock(ctx) != nil {
+		return
+	}
+	defer a.unlock()
+	if a.connection.Load() != known {
+		return
+	}
+	noted := *known.Connection
+	noted.Refused = refused
+	a.take(&noted, u.Server, known.at)
+	_, _ = b.connections.Change(ctx, a.id(), func(_ context.Context, c *Connection) (bool, error) { // or else only the console is behind
+		c.Refused = refused
+		return c.ID == noted.ID, nil
+	})
 }
 
 // Lacking takes the headers of a 403. If they ask for scopes that the user has not been asked for, it

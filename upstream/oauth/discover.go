@@ -23,13 +23,14 @@ type challenge struct {
 	metadata string
 	scopes   []string
 	lacking  bool // the token is good, and needs more scopes
+	inside   bool // the server has a private address
 }
 
 func challengeOf(header http.Header) challenge {
 	all, _ := oauthex.ParseWWWAuthenticate(header.Values("WWW-Authenticate")) // or else the well-known places are tried
 	for _, c := range all {
 		if strings.EqualFold(c.Scheme, "Bearer") {
-			return challenge{c.Params["resource_metadata"], strings.Fields(c.Params["scope"]), c.Params["error"] == "insufficient_scope"}
+			return challenge{metadata: c.Params["resource_metadata"], scopes: strings.Fields(c.Params["scope"]), lacking: c.Params["error"] == "insufficient_scope"}
 		}
 	}
 	return challenge{}
@@ -61,19 +62,21 @@ func probe(ctx context.Context, s *config.Server) (challenge, error) {
 		}
 		return nil
 	}
-	resp, err := web.Do(req)
+	resp, inside, err := outbound.DoInside(web, req)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return challenge{}, failure.Err
 	}
 	if _ = resp.Body.Close(); resp.StatusCode >= http.StatusInternalServerError || resp.StatusCode == http.StatusNotFound {
 		return challenge{}, outbound.Status(resp.StatusCode)
 	}
-	return challengeOf(resp.Header), nil
+	heard := challengeOf(resp.Header)
+	heard.inside = inside
+	return heard, nil
 }
 
 // Probe finds out, with no credential, whether a remote server is there. With whole it also checks that a token could be asked for.
 func Probe(ctx context.Context, s *config.Server, whole bool) error {
-	if _, err := probe(ctx, s); err != nil || !whole || s.Auth.Type != config.OAuth && s.Auth.Type != config.TokenExchange {
+	if _, err := probe(ctx, s); err != nil || !whole || s.Auth.Type == config.PersonalToken || s.Auth.Type == config.SignedJWT {
 		return err
 	}
 	found, err := discover(ctx, s)
@@ -115,14 +118,19 @@ type resourceMetadata struct {
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization/authorization-server-discovery
 func discover(ctx context.Context, s *config.Server) (d discovery, err error) {
 	c, issuer := s.Auth, s.Auth.Issuer
-	target, _ := url.Parse(resourceOf(s))
-	d = discovery{inside: c.TokenURL != "" || issuer != "" || outbound.LeadsInside(ctx, target.Hostname()), resource: c.Resource, scopes: c.Scopes}
-	if d.web = webFor(s, d.inside); c.TokenURL != "" {
+	d = discovery{inside: true, web: webFor(s, true), resource: c.Resource, scopes: c.Scopes}
+	if c.TokenURL != "" {
 		d.server = &authserver.Metadata{Issuer: issuer, Authorization: c.AuthorizationURL, Token: c.TokenURL}
 		return d, nil
 	}
 	if c.Type != config.TokenExchange {
-		described, err := describe(ctx, s, target)
+		heard, err := probe(ctx, s)
+		if err != nil {
+			return d, err
+		} else if issuer == "" && !heard.inside {
+			d.inside, d.web = false, webFor(s, false)
+		}
+		described, err := describe(ctx, s, heard)
 		if err != nil {
 			return d, err
 		}
@@ -142,15 +150,12 @@ func discover(ctx context.Context, s *config.Server) (d discovery, err error) {
 }
 
 // describe returns a server's metadata, with at least one issuer and with the scopes to ask for.
-func describe(ctx context.Context, s *config.Server, target *url.URL) (*resourceMetadata, error) {
-	heard, err := probe(ctx, s)
-	if err != nil {
-		return nil, err
-	}
+func describe(ctx context.Context, s *config.Server, heard challenge) (*resourceMetadata, error) {
+	target, _ := url.Parse(resourceOf(s))
 	const wellKnown = "/.well-known/oauth-protected-resource"
 	origin := target.Scheme + "://" + target.Host
 	web, places := outbound.Client(s.TLS.Config(), authserver.Timeout), slices.Compact([]string{origin + wellKnown + target.EscapedPath(), origin + wellKnown})
-	if !outbound.LeadsInside(ctx, target.Hostname()) {
+	if !heard.inside {
 		web = outbound.PublicClient(s.TLS.Config(), authserver.Timeout)
 	}
 	named := heard.metadata
@@ -180,8 +185,5 @@ func describe(ctx context.Context, s *config.Server, target *url.URL) (*resource
 // covers reports whether a resource is target, or a part of its path.
 func covers(resource string, target *url.URL) bool {
 	u, err := url.Parse(resource)
-	host := func(u *url.URL) string {
-		return strings.TrimSuffix(u.Host, map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
-	}
-	return err == nil && u.Scheme == target.Scheme && strings.EqualFold(host(u), host(target)) && strings.HasPrefix(target.Path+"/", strings.TrimSuffix(u.Path, "/")+"/")
+	return err == nil && outbound.Origin(resource) == outbound.Origin(target.String()) && strings.HasPrefix(target.Path+"/", strings.TrimSuffix(u.Path, "/")+"/")
 }

@@ -11,14 +11,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/authserver"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 const (
-	// assumedLife is that of a token which comes with none.
-	assumedLife = 5 * time.Minute
+	// assumedLife is that of a token which comes with none. None is used for longer than longestLife.
+	assumedLife, longestLife = 5 * time.Minute, time.Hour
 	// maxMinted is how many of a user's credentials can have a token for one server at once.
 	maxMinted = 8
 )
@@ -28,7 +29,6 @@ type minted struct {
 	Tokens authserver.Tokens
 	Config string // a digest of the server's
 	For    string // which of the user's credentials
-	Forced bool   // the server has refused the one before
 
 	auth   *config.Credential // whose digest Config is
 	caller *wire.Caller
@@ -39,13 +39,13 @@ func credentialOf(u Use) string {
 	if u.Caller == nil || !u.Server.Auth.Personal() {
 		return ""
 	}
-	return fmt.Sprint(u.Caller.CredentialID, " ", u.Caller.Expires.UnixMilli(), " ", u.Caller.Roles)
+	return fmt.Sprint(u.Caller.CredentialID, " ", u.Caller.Expires.Unix(), " ", u.Caller.Roles)
 }
 
 func (a *account) find(u Use) (none minted) {
 	if tokens := a.tokens.Load(); tokens != nil {
 		for _, m := range *tokens {
-			if m.auth == u.Server.Auth && (u.Caller == nil || u.Caller == m.caller || m.For == credentialOf(u)) {
+			if m.auth == u.Server.Auth && (u.Caller == m.caller || m.For == credentialOf(u)) {
 				return m
 			}
 		}
@@ -53,33 +53,32 @@ func (a *account) find(u Use) (none minted) {
 	return none
 }
 
-// serves reports whether there is no need, or no use, to get another token.
-func (m *minted) serves(refused string) bool {
-	return m.Tokens.Fresh() && (m.Tokens.Access != refused || m.Forced && time.Since(m.Tokens.Issued) < retryAfter)
-}
-
 func (b *Broker) mint(ctx context.Context, a *account, u Use, refused string) (string, error) {
-	if m := a.find(u); m.serves(refused) {
+	if m := a.find(u); m.Tokens.Serves(refused) {
 		return m.Tokens.Access, nil
 	} else if err := a.lock(ctx); err != nil {
 		return "", err
 	}
 	defer a.unlock()
 	old := a.find(u)
-	if old.serves(refused) {
+	if old.Tokens.Serves(refused) {
 		return old.Tokens.Access, nil
 	}
-	if u.Caller == nil && old.caller != nil && (old.caller.Expires.IsZero() || time.Now().Before(old.caller.Expires)) {
-		u.Caller = old.caller
-	}
 	text, _ := json.Marshal([]any{u.Server.URL, u.Server.Auth}, json.Deterministic(true)) // it has no type that cannot be
-	m, err := minted{Config: fmt.Sprintf("%.16x", sha256.Sum256(text)), For: credentialOf(u), Forced: refused != ""}, error(nil)
-	// Without Redis each replica gets its own.
-	if row, _ := b.minted.Get(a.id()); row.Value.Config == m.Config && (u.Caller == nil || row.Value.For == m.For) && row.Value.serves(refused) {
-		m = row.Value
+	m, err := minted{Config: fmt.Sprintf("%.16x", sha256.Sum256(text)), For: credentialOf(u)}, error(nil)
+	// Another replica may have it, and may be the only one that can get it. Without Redis each gets its own.
+	var known cluster.Row[minted]
+	shared := u.Server.Auth.Type != config.SignedJWT
+	if shared {
+		known, _ = b.minted.Get(a.id() + m.For)
+	}
+	if known.Value.Config == m.Config && known.Value.Tokens.Serves(refused) {
+		m = known.Value
 	} else if err = a.failed(m.For); err == nil {
 		if m.Tokens, err = b.obtain(ctx, u); err == nil {
-			_ = b.minted.Put(a.id(), &m)
+			if m.Tokens.Forced = refused != ""; shared {
+				_ = b.minted.Put(a.id()+m.For, &m)
+			}
 		} else if ctx.Err() == nil {
 			a.failure.Store(&failure{unobtainable(u.Server, err), m.For, time.Now()})
 		}
@@ -102,7 +101,7 @@ const tokenTypes = "urn:ietf:params:oauth:token-type:"
 
 func (b *Broker) obtain(ctx context.Context, u Use) (t authserver.Tokens, err error) {
 	s, c := u.Server, u.Server.Auth
-	if c.Personal() && u.Caller == nil {
+	if c.Personal() && (u.Caller == nil || !u.Caller.Expires.IsZero() && time.Since(u.Caller.Expires) > s.Timeout) {
 		return t, errors.New("its user has made no request of late")
 	} else if c.Type == config.SignedJWT {
 		return b.sign(u.Caller, cmp.Or(c.Audience, resourceOf(s)))
@@ -132,6 +131,8 @@ func (b *Broker) obtain(ctx context.Context, u Use) (t authserver.Tokens, err er
 	}
 	if t.Refresh = ""; t.Expires.IsZero() {
 		t.Expires = t.Issued.Add(assumedLife)
+	} else if t.Expires.Sub(t.Issued) > longestLife {
+		t.Expires = t.Issued.Add(longestLife)
 	}
 	return t, nil
 }

@@ -111,20 +111,35 @@ func configured(client authserver.Client, c *config.Credential) authserver.Clien
 	return client
 }
 
-// bind keeps a configured client's secret from any other issuer than the first that its server has named.
+// NeedsStore reports whether a token can be asked for only with the database: to read a connection, or to [Broker.bind].
+func NeedsStore(c *config.Credential) bool {
+	return c.Connects() || c != nil && c.Type == config.ClientCredentials && c.Issuer == "" && c.TokenURL == ""
+}
+
+// bind keeps a configured client's secret from any other issuer than the one that the config has last
+// named, or else the first that its server has.
 func (b *Broker) bind(ctx context.Context, s *config.Server, client authserver.Client) error {
-	if s.Auth.Issuer != "" || s.Auth.TokenURL != "" || b.registrations == nil {
+	if !NeedsStore(s.Auth) || s.Auth.TokenURL != "" {
 		return nil
 	}
 	id := string(wire.Strings([]string{s.Key, client.ID}))
 	first, err := b.registrations.Get(ctx, id)
-	if errors.Is(err, registry.ErrNotFound) {
+	switch differs := err == nil && first.Client.Server.Issuer != client.Server.Issuer; {
+	case errors.Is(err, registry.ErrNotFound), differs && s.Auth.Issuer != "":
 		return b.registrations.Put(ctx, &registration{ID: id, Client: client, Created: time.Now().UTC()})
-	} else if err == nil && first.Client.Server.Issuer != client.Server.Issuer {
+	case differs:
 		return fmt.Errorf("it now names the authorization server %+.200q, and its clientId was used with %+.200q: if that is right, set auth.issuer",
 			client.Server.Issuer, first.Client.Server.Issuer)
 	}
 	return err
+}
+
+// unregister drops a client that its authorization server has forgotten, unless another has taken its place.
+func (b *Broker) unregister(ctx context.Context, s *config.Server, client authserver.Client) {
+	id := b.registrationID(s, client.Server.Issuer)
+	if r, err := b.registrations.Get(ctx, id); err == nil && r.Client.ID == client.ID {
+		_ = b.registrations.Delete(ctx, id) // or else a second try to connect replaces it
+	}
 }
 
 func register(ctx context.Context, d discovery, own Description) (*registration, error) {

@@ -4,8 +4,9 @@ import { person } from "../format.js";
 import { empty, facts, failure, field, form, heading, input, link, notice, region, remember, tags } from "../ui.js";
 import { state } from "./connections.js";
 
-const done = (server) => h("div.card", empty(`${server} is connected`,
-  "Go back to your client: its tools appear there. ", link("connections", {}, "See your connections")));
+const all = () => link("connections", {}, "See your connections");
+const doubt = (problem) => notice("bad", `It is saved, but ${problem}. `);
+const done = (server) => h("div.card", empty(`${server} is connected`, "Go back to your client: its tools appear there. ", all()));
 
 function offer(me, connection, user) {
   const { server, type, shared, help, wanted, redirectUri } = connection;
@@ -14,8 +15,9 @@ function offer(me, connection, user) {
   async function submit({ token }) {
     confirm.disabled = true;
     try {
-      const { url } = await post(type === "token" ? "connections/token" : "connections/begin", { server, user, token });
-      if (url) location.assign(url);
+      const answer = await post(type === "token" ? "connections/token" : "connections/begin", { server, user, token });
+      if (answer.url) location.assign(answer.url);
+      else if (answer.problem) fill(problem, doubt(`${answer.problem}. Check the token, and enter it again`));
       else element.replaceWith(done(server));
     } catch (error) {
       fill(problem, failure(error));
@@ -31,6 +33,7 @@ function offer(me, connection, user) {
       ["Redirect URI", redirectUri && h("code", redirectUri)],
     ]),
     shared && notice("warn", "All its users will act as the account that you choose next."),
+    type === "oauth" && h("p.minor", `If ${server} says that it does not know this client, come back and try once more.`),
     help && h("p.prose", help),
     type === "token" && field("Your token", input("token", { type: "password", required: true }),
       `It is stored encrypted, and is given only to ${server}. No client or model sees it.`),
@@ -43,16 +46,16 @@ function offer(me, connection, user) {
 export default function connect({ me, query: { server, user, finish, response }, signal }) {
   const title = heading("Connect an account", "The gateway then uses it when your clients call that server.");
   if (finish) {
-    remember("connections"); // the code is good once, and stays out of the history
+    remember("connect"); // the code is good once, and stays out of the history
     const result = h("div", { role: "status" }, "Connecting…");
     post("connections/finish", { server: finish, response: response || "?" }).then(
-      (answer) => fill(result, done(answer.server)),
-      (error) => fill(result, failure(error, " ", link("connections", {}, "See your connections"))));
+      (answer) => fill(result, answer.problem ? [doubt(answer.problem), all()] : done(answer.server)),
+      (error) => fill(result, failure(error, " ", all())));
     return [title, result];
   }
   return [title, region(signal, () => get("connections", { server, user }, signal), ({ connections }) => {
     const found = connections.find((one) => one.server === server && one.type);
     return found ? offer(me, found, user)
-      : h("div.card", empty("There is nothing to connect here", "The server is gone, or your roles do not allow it."));
+      : h("div.card", empty("There is nothing to connect here", server && "The server is gone, or your roles do not allow it. ", all()));
   })];
 }

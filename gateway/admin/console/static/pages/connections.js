@@ -9,6 +9,7 @@ const states = {
   none: ["Not connected", ""],
   connected: ["Connected", "good"],
   lapsed: ["Login ended", "warn"],
+  refused: ["Token refused", "bad"],
   unused: ["Not in use", ""],
 };
 
@@ -30,13 +31,14 @@ function accounts(everyone, signal) {
   });
   const columns = [
     ["Server", (one) => stacked(h("strong", one.server), one.shared && "One account for everyone")],
-    ["State", state],
-    ["Connected", (one) => stacked(time(one.connected), (everyone || one.shared) && one.by && `by ${one.by}`)],
+    everyone && ["User", (one) => !one.shared && user({ subject: one.subject, email: one.by })],
+    ["State", (one) => stacked(state(one), one.state === "unused" && "The server is gone, or has another address or kind of login")],
+    ["Since", (one) => stacked(time(one.connected), one.shared && one.by && `by ${one.by}`)],
     ["Scopes", (one) => tags(one.scopes)],
     ["", (one) => h("div.actions.end",
       !everyone && one.type && h("a.button.small", { href: href("connect", { server: one.server }) }, one.state === "none" ? "Connect" : "Connect again"),
       one.state !== "none" && button("Disconnect", () => remove(one), "small")), "number"],
-  ];
+  ].filter(Boolean);
   const view = region(signal, () => get("connections", { all: everyone }, signal), ({ connections }) =>
     card("Accounts at servers", connections.length > 0 ? longTable(columns, connections)
       : everyone ? empty("Nobody has connected an account") : empty("Nothing to connect", "None of your servers takes an account of yours.")));
@@ -45,13 +47,13 @@ function accounts(everyone, signal) {
 
 function clients(me, everyone, signal) {
   const end = (login) => ask({
-    title: `Sign ${login.client ?? "this browser"} out?`,
+    title: `Revoke the access of ${login.client ?? "this browser"}?`,
     body: h("p", "Its tokens stop working, and its streams and running calls end. Its user can sign in again."),
-    action: "Sign out",
+    action: "Revoke access",
     danger: true,
     async run() {
       await request("DELETE", `logins/${encodeURIComponent(login.id)}`);
-      toast("It is signed out.");
+      toast("Its access is revoked.");
       view.refresh();
     },
   });
