@@ -184,7 +184,7 @@ func (r *request) raw(member string, body []byte) []byte {
 func (s *Server) serve(ctx context.Context, r *request) []byte {
 	switch {
 	case r.Method == "":
-		s.note("answer %s%s", r.Result, r.Error)
+		s.note("answer %s%s", string(r.Result), string(r.Error))
 		s.locked(func() {
 			if waiting := r.session.waiting[string(r.ID)]; waiting != nil {
 				waiting <- r.Message

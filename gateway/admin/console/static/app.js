@@ -29,7 +29,7 @@ const pages = [
   { group: "Control", path: "blocks", title: "Blocks", draw: blocks, needs: ["administer"] },
   { group: "Use", path: "catalog", title: "Catalog", draw: catalog },
   { group: "Use", path: "me", title: "My access", draw: access },
-  { group: "Use", path: "connections", title: "Connections", draw: connections, listed: () => me.connects || me.signIn },
+  { group: "Use", path: "connections", title: "Connections", draw: connections, listed: () => Boolean(me.connects || me.signIn) },
   { path: "connect", title: "Connect an account", draw: connect, listed: () => false },
 ];
 
