@@ -51,8 +51,8 @@ func (w workload) measure(s *stage, t target, length time.Duration) (cpu, comman
 				return 0, 0, err
 			}
 		}
-		// Each user's first call checks their token, and opens their link.
-		for range clients[i].users {
+		// Each user's first call at a replica checks their token, opens their link and lists for them.
+		for range len(clients[i].users) * len(t.processes) {
 			if err := w.operate(clients[i]); err != nil {
 				return 0, 0, err
 			}
