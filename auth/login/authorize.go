@@ -136,7 +136,8 @@ func (c *call) callback() error {
 	if errors.Is(err, auth.ErrDenied) && f.Grant.Client != "" {
 		c.back = f // which the user has agreed to
 		return oidc.ErrAccessDenied().WithDescription("the user has not signed in").WithParent(errors.New(auth.Reason(err)))
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	} else if short && !f.Insisted && f.Grant.Client != "" {
 		f.Attempt, f.Insisted = authserver.NewAttempt(f.Attempt.Redirect, ""), true

@@ -43,12 +43,13 @@ func (a *api) describeConnection(c *call, key string, stored *oauth.Connection) 
 			Server: key, Shared: stored.Subject == "", State: "connected", Issuer: stored.Issuer, Subject: stored.Subject,
 			By: stored.By, Connected: stored.Created, Scopes: stored.Scopes, Wanted: stored.Wanted,
 		}
-		if !stored.Serves(s) {
+		switch {
+		case !stored.Serves(s):
 			shown.State = "unused"
 			return shown
-		} else if stored.Lapsed() {
+		case stored.Lapsed():
 			shown.State = "lapsed"
-		} else if stored.Refused {
+		case stored.Refused:
 			shown.State = "refused"
 		}
 	}
