@@ -19,6 +19,8 @@ import (
 type Options struct {
 	// Listen and DataDir, when set, replace the file's values.
 	Listen, DataDir string
+	// Command, unless it is nil, is a child process with its arguments: the one server of a config with no file.
+	Command []string
 	// SkipServers leaves Servers, LLM, Approvals, Audit.OTLP and the clients of Auth.SignIn empty and reads no certificate, for a
 	// command that serves nothing and so should not need those credentials.
 	SkipServers bool
@@ -53,6 +55,9 @@ func Load(path string, options Options) (*Config, error) {
 		l.clientFile(path)
 	} else if path != "" {
 		l.ownFile(path)
+	}
+	if l.Command != nil {
+		l.addCommand()
 	}
 	l.config.Listen = cmp.Or(options.Listen, l.config.Listen)
 	l.setDataDir(path)

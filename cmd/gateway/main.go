@@ -67,6 +67,9 @@ func rootCommand() *cobra.Command {
 
 func (s *source) load() (*config.Config, error) {
 	const usual = "gateway.yaml"
+	if s.Command != nil {
+		return config.Load("", s.Options)
+	}
 	if s.path = cmp.Or(s.path, os.Getenv("GATEWAY_CONFIG")); s.path == "" {
 		if _, err := os.Stat(usual); !errors.Is(err, fs.ErrNotExist) {
 			s.path = usual

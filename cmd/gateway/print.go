@@ -19,7 +19,9 @@ import (
 
 func printWelcome(out io.Writer, s *source, c *config.Config, endpoint string) {
 	flags := "-c " + shellWord(s.path)
-	if s.DataDir != "" {
+	if s.Command != nil {
+		flags = "--data-dir " + shellWord(c.DataDir)
+	} else if s.DataDir != "" {
 		flags += " --data-dir " + shellWord(s.DataDir)
 	}
 	fmt.Fprintf(out, "MCP Gateway %s is listening at %s\nIts console is at %s\nIts data folder is %s\n\n", wire.BuildVersion(), endpoint, c.BaseURL+console.Path, c.DataDir)

@@ -62,10 +62,18 @@ type daemon struct {
 func serveCommand(s *source) *cobra.Command {
 	var profile string
 	cmd := &cobra.Command{
-		Use:   "serve",
-		Short: "Run the gateway",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Use:   "serve [-- COMMAND ARGS…]",
+		Short: "Run the gateway: by its config, or with none in front of one stdio server",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch dash := cmd.ArgsLenAtDash(); {
+			case dash < 0 && len(args) == 0:
+			case dash != 0 || len(args) == 0:
+				return errors.New("a server's command goes after --, as in: gateway serve -- npx -y some-server")
+			case s.path != "":
+				return errors.New("a command after -- is served with no config file: put it under mcpServers, or leave out -c")
+			default:
+				s.Command = args
+			}
 			if profile != "" {
 				file, err := os.Create(profile)
 				if err != nil {

@@ -11,7 +11,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/go-chi/chi/v5"
 
@@ -203,8 +202,7 @@ func clientName(r *http.Request) string {
 	if _, err := r.Cookie(cookieName); err == nil {
 		return "console"
 	}
-	product, _, _ := strings.Cut(r.UserAgent(), " ")
-	return strings.Replace(product, "/", " ", 1)
+	return wire.AgentName(r.UserAgent())
 }
 
 func invalid(format string, args ...any) error {

@@ -22,6 +22,8 @@ type inbound struct {
 	req    wire.Request
 	id     wire.Value  // of its JSON-RPC message
 	meta   wire.Object // that message's whole _meta
+	// recorded says that the gateway has been given the request, and so has recorded its refusal.
+	recorded bool
 }
 
 func (s *Server) newInbound(w http.ResponseWriter, r *http.Request) *inbound {
@@ -47,7 +49,8 @@ func (in *inbound) responseID() wire.Value {
 	return in.id
 }
 
-func (in *inbound) serve() *refusal {
+// admit lets a request in, and finds out whose it is and what it may see. It answers one with OPTIONS itself.
+func (in *inbound) admit(methods string) *refusal {
 	if in.header(wire.HeaderInstance) == wire.Instance {
 		in.w.Header().Set(wire.HeaderInstance, wire.Instance)
 		return refuse(http.StatusLoopDetected, wire.CodeInvalidRequest, "the gateway is one of its own servers")
@@ -56,19 +59,24 @@ func (in *inbound) serve() *refusal {
 		return refused
 	}
 	if in.r.Method == http.MethodOptions { // a browser sends no token with its preflight
-		in.w.Header().Set("Allow", allowedMethods)
+		in.w.Header().Set("Allow", methods)
 		in.w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	refused := in.authenticate(in.header("Authorization"))
-	if refused == nil {
-		refused = in.narrow()
+	if refused := in.authenticate(in.header("Authorization")); refused != nil {
+		return refused
 	}
-	if refused != nil {
+	return in.narrow()
+}
+
+func (in *inbound) serve() *refusal {
+	if refused := in.admit(allowedMethods); refused != nil {
 		in.peek()
 		return refused
 	}
 	switch modern := wire.IsModern(in.header(wire.HeaderVersion)); {
+	case in.r.Method == http.MethodOptions:
+		return nil
 	case in.r.Method == http.MethodPost:
 		return in.post()
 	case in.r.Method == http.MethodGet && !modern && in.header(wire.HeaderSession) != "":
@@ -111,13 +119,21 @@ func (in *inbound) readBody() (body []byte, _ *refusal) {
 	return body, nil
 }
 
-func (in *inbound) post() *refusal {
+// checkType refuses a body that is not plain JSON.
+func (in *inbound) checkType() *refusal {
 	// A page on any origin can post other types without a preflight.
 	if wire.MediaType(in.header("Content-Type")) != wire.TypeJSON {
 		return refuse(http.StatusUnsupportedMediaType, wire.CodeInvalidRequest, "the Content-Type must be %s", wire.TypeJSON)
 	}
 	if encoding := in.header("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return refuse(http.StatusUnsupportedMediaType, wire.CodeInvalidRequest, "the body must have no Content-Encoding")
+	}
+	return nil
+}
+
+func (in *inbound) post() *refusal {
+	if refused := in.checkType(); refused != nil {
+		return refused
 	}
 	if json, events := in.accepts(); !json && !events {
 		return refuse(http.StatusNotAcceptable, wire.CodeInvalidRequest, "Accept must allow %s or %s", wire.TypeJSON, wire.TypeEvents)

@@ -13,6 +13,8 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/maypok86/otter/v2"
+
 	"github.com/mcpgateway/mcp-gateway/auth/login"
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -33,6 +35,8 @@ type Server struct {
 	sessions *session.Store
 	homes    homes
 	metrics  metrics
+	// functions has lists of tools in OpenAI's format, by their digests.
+	functions func() *otter.Cache[string, []byte]
 
 	leaving atomic.Bool
 	// open ends when the server starts to drain.
@@ -46,7 +50,7 @@ type Server struct {
 // New returns the HTTP interface to a gateway.
 func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, g *gateway.Gateway, registry *prometheus.Registry) *Server {
 	s := &Server{
-		gateway: g, cluster: replicas, metrics: newMetrics(registry),
+		gateway: g, cluster: replicas, metrics: newMetrics(registry), functions: sync.OnceValue(newFunctions),
 		sessions: session.NewStore(replicas, c.Limits, g.EndSession), listeners: map[wire.Owner]*listener{},
 	}
 	s.Configure(c)
@@ -56,6 +60,11 @@ func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, g *g
 	router.HandleFunc("/mcp/", s.serveMCP)
 	router.HandleFunc("/mcp/{profile:[A-Za-z0-9_-]{1,128}}", s.serveMCP)
 	router.HandleFunc("/mcp/{profile:[A-Za-z0-9_-]{1,128}}/", s.serveMCP)
+	router.Handle(toolsPath, s.plain(http.MethodGet, wire.ListTools, (*inbound).listFunctions, writeOpenAIError))
+	router.Handle(toolsPath+"/call", s.plain(http.MethodPost, wire.CallTool, (*inbound).callFunctions, writeOpenAIError))
+	router.Handle("/llms.txt", s.plain(http.MethodGet, wire.ListTools, (*inbound).describe, func(w http.ResponseWriter, status int, e *wire.Error) {
+		http.Error(w, e.Message, status)
+	}))
 	router.HandleFunc(metadataPath, s.serveMetadata)
 	router.HandleFunc(metadataPath+"/*", s.serveMetadata)
 	api := admin.New(admin.Options{Front: front{s}, Gateway: g, Cluster: replicas, Sessions: s.sessions, Open: s.open})

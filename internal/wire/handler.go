@@ -145,3 +145,9 @@ func ClientName(info jsontext.Value) string {
 	}
 	return name
 }
+
+// AgentName is [ClientName] for a User-Agent header.
+func AgentName(header string) string {
+	product, _, _ := strings.Cut(header, " ")
+	return ClientName(Object{Text("name", strings.Replace(product, "/", " ", 1))}.Value())
+}

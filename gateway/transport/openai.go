@@ -1,0 +1,229 @@
+package transport
+
+import (
+	"cmp"
+	"encoding/json/jsontext"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// toolsPath serves tools in the format of OpenAI's Chat Completions.
+const toolsPath = "/v1/tools"
+
+func writeOpenAIError(w http.ResponseWriter, status int, e *wire.Error) {
+	kind := cmp.Or(map[int]string{
+		http.StatusUnauthorized: "authentication_error", http.StatusForbidden: "permission_error", http.StatusServiceUnavailable: "server_error",
+	}[status], "invalid_request_error")
+	failure := wire.Object{wire.Text("message", e.Message), wire.Text("type", kind)}
+	writeBody(w, status, [][]byte{wire.Object{wire.Field("error", failure.Value())}.Value()})
+}
+
+func newFunctions() *otter.Cache[string, []byte] {
+	return otter.Must(&otter.Options[string, []byte]{MaximumWeight: 32 << 20, Weigher: func(digest string, body []byte) uint32 { return uint32(len(digest) + len(body)) }})
+}
+
+func (in *inbound) listFunctions() *refusal {
+	list, refused := in.list(wire.Tool)
+	if refused != nil {
+		return refused
+	}
+	body, known := in.server.functions().GetIfPresent(list.Summary().Digest)
+	if !known {
+		tools, _ := wire.ParseArray(list.Fields.Get("tools"))
+		for i, tool := range tools {
+			tools[i] = asFunction(tool)
+		}
+		answer := wire.Object{wire.Field("tools", wire.Array(tools))}
+		if unknown := list.Fields.Child("_meta").Get(catalog.MetaUnknownTools); unknown != nil {
+			answer = append(answer, wire.Field("unknown_tools", unknown))
+		}
+		body = answer.Value()
+		in.server.functions().Set(list.Summary().Digest, body)
+	}
+	writeBody(in.w, http.StatusOK, [][]byte{body})
+	return nil
+}
+
+func asFunction(text wire.Value) wire.Value {
+	tool, _ := wire.ParseObject(text)
+	function, schema := wire.Object{wire.Field("name", tool.Get("name"))}, tool.Get("inputSchema")
+	if description := cmp.Or(tool.Text("description"), tool.Text("title")); description != "" {
+		function = append(function, wire.Text("description", description))
+	}
+	if members := tool.Child("inputSchema"); !members.Has("properties") { // without which some endpoints refuse the whole request
+		schema = members.With("properties", wire.Value("{}")).Value()
+	}
+	return wire.Object{wire.Text("type", "function"), wire.Field("function", append(function, wire.Field("parameters", schema)).Value())}.Value()
+}
+
+// readCalls returns the tool_calls of an assistant's message. It fails, and nothing runs, if one could not be answered.
+func (in *inbound) readCalls() (calls []wire.Object, _ *refusal) {
+	if refused := in.checkType(); refused != nil {
+		return nil, refused
+	}
+	body, refused := in.readBody()
+	if refused != nil {
+		return nil, refused
+	}
+	list := wire.Value(body)
+	if list.Kind() == '{' {
+		message, err := wire.ParseObject(body)
+		if list = message.Get("tool_calls"); err != nil {
+			return nil, refuse(http.StatusBadRequest, wire.CodeParse, "the body cannot be read: %v", err)
+		}
+	}
+	entries, err := wire.ParseArrayUpTo(list, maxBatch)
+	if err != nil && wire.AsError(err).Outcome == wire.OutcomeLimited {
+		return nil, badRequest(wire.Limited("a message can have %d tool_calls", maxBatch))
+	} else if err != nil || list.Kind() != '[' {
+		return nil, refuse(http.StatusBadRequest, wire.CodeInvalidRequest, `the body must be an assistant's message as JSON, with a list in "tool_calls"`)
+	}
+	for i, entry := range entries {
+		call, err := wire.ParseObject(entry)
+		if calls = append(calls, call); err != nil || call.Text("id") == "" {
+			return nil, refuse(http.StatusBadRequest, wire.CodeInvalidRequest, `tool_calls[%d] must be an object with an "id", and no key twice`, i)
+		}
+	}
+	return calls, nil
+}
+
+func (in *inbound) callFunctions() *refusal {
+	calls, refused := in.readCalls()
+	if refused != nil {
+		return refused
+	}
+	messages, out := make([]wire.Value, len(calls)), deadlineWriter{w: in.w}
+	// JSON may start with blank lines, which keep a proxy from giving up on a long call.
+	stop := every(keepAlive, func() {
+		in.w.Header()["Content-Type"], in.w.Header()["X-Accel-Buffering"] = contentJSON, streamHeaders["X-Accel-Buffering"]
+		out.write([]byte("\n"))
+		out.flush()
+	})
+	var running sync.WaitGroup
+	for i, call := range calls {
+		one := *in
+		run := func() {
+			messages[i] = wire.Object{wire.Text("role", "tool"), wire.Field("tool_call_id", call.Get("id")), wire.Text("content", one.callFunction(call))}.Value()
+		}
+		if i < len(calls)-1 {
+			running.Go(run)
+		} else {
+			run()
+		}
+	}
+	running.Wait()
+	if body := (wire.Object{wire.Field("messages", wire.Array(messages))}).Value(); stop() {
+		out.write(body)
+	} else {
+		writeBody(in.w, http.StatusOK, [][]byte{body})
+	}
+	return nil
+}
+
+// every runs do at each interval, until stop returns. That reports whether it ever has.
+func every(interval time.Duration, do func()) (stop func() bool) {
+	var mu sync.Mutex
+	var timer *time.Timer
+	var stopped, ran bool
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(interval, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if !stopped {
+			ran = true
+			do()
+			timer.Reset(interval)
+		}
+	})
+	return func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		stopped = true
+		timer.Stop()
+		return ran
+	}
+}
+
+const errorMark = "Error: "
+
+// callFunction returns what the model is told of one call.
+func (in *inbound) callFunction(call wire.Object) string {
+	var result wire.Result
+	err := in.takeCall(call)
+	if err != nil {
+		err = in.server.gateway.Record(&in.req, err)
+	} else {
+		result, err = in.server.gateway.Handle(in.r.Context(), &in.req, wire.NoPeer{})
+	}
+	switch {
+	case err != nil:
+		return errorMark + wire.AsError(err).Message
+	case result.NeedsInput():
+		return errorMark + "the tool needs more rounds with its client, which only a client of MCP can give"
+	case result.Fields.True("isError"):
+		return errorMark + textOf(result.Fields)
+	}
+	return textOf(result.Fields)
+}
+
+// takeCall reads a call into the request, as strictly as one that has come by MCP.
+func (in *inbound) takeCall(call wire.Object) error {
+	function, err := wire.ParseObject(call.Get("function"))
+	name, arguments := wire.Field("name", function.Get("name")), function.Get("arguments")
+	if err != nil || function.Text("name") == "" {
+		return wire.Errorf(wire.CodeInvalidParams, `the call needs a "function" with a "name"`)
+	}
+	in.req.Params = wire.Object{name}
+	// Some models give the object itself, and some nothing for a tool that takes nothing.
+	if text, quoted := wire.Unquote(arguments); quoted {
+		arguments = wire.Value(strings.TrimSpace(text))
+	}
+	if len(arguments) == 0 || string(arguments) == "null" {
+		arguments = wire.Value("{}")
+	}
+	// One whole value, so that nothing in it can become a member of the request.
+	if _, err := jsontext.AppendFormat(nil, arguments, jsontext.AllowDuplicateNames(false)); err != nil {
+		return wire.Errorf(wire.CodeInvalidParams, "the tool has not run, since its arguments are not valid JSON: %s", strings.TrimPrefix(err.Error(), "jsontext: ")).
+			Because(wire.OutcomeError, "the arguments are not valid JSON")
+	} else if arguments.Kind() != '{' {
+		return wire.Errorf(wire.CodeInvalidParams, "the tool has not run, since its arguments must be a JSON object")
+	}
+	_, err = in.parse((&wire.Message{ID: call.Get("id"), Method: wire.CallTool, Params: wire.Object{name, wire.Field("arguments", arguments)}}).Bytes())
+	return err
+}
+
+// textOf returns a tool's result as text, which is all that a tool message can have.
+func textOf(result wire.Object) string {
+	content, _ := wire.ParseArray(result.Get("content"))
+	var parts []string
+	hasText := false
+	for _, value := range content {
+		item, _ := wire.ParseObject(value)
+		switch kind, resource := item.Text("type"), item.Child("resource"); {
+		case kind == "text":
+			parts, hasText = append(parts, item.Text("text")), true
+		case kind == "resource" && resource.Has("text"):
+			parts = append(parts, "[resource "+resource.Text("uri")+"]\n"+resource.Text("text"))
+		case kind == "resource_link":
+			parts = append(parts, strings.Join(slices.DeleteFunc([]string{"[link " + item.Text("uri") + "]", item.Text("name"), item.Text("description")}, func(s string) bool { return s == "" }), " "))
+		default:
+			about := strings.Join(strings.Fields(kind+" "+resource.Text("uri")+" "+item.Text("mimeType")+resource.Text("mimeType")), " ")
+			parts = append(parts, fmt.Sprintf("[%s: left out, since it is not text]", about))
+		}
+	}
+	// A server should repeat it as text, and not all do.
+	if structured := result.Get("structuredContent"); structured != nil && !hasText {
+		parts = append(parts, string(structured))
+	}
+	return strings.Join(parts, "\n\n")
+}
