@@ -84,8 +84,9 @@ func (x *exchange) gathered(ctx context.Context, s *config.Server) error {
 	x.clock.Start(wire.ForServer)
 	defer x.clock.Stop(wire.ForServer)
 	err := x.g.pool.Server(s.Key).Gathered(ctx, x.req.Caller)
-	// Not every server says so in a way that can be told from an outage.
-	if e, ok := errors.AsType[*wire.Error](err); ok && e.Failure && s.Auth.Connects() && !oauth.NeedsConnecting(err) {
+	// A server may refuse a mistyped token in a way that cannot be told from an outage. One with OAuth
+	// answers 401, and a link for any other failure would have its user connect again without end.
+	if e, ok := errors.AsType[*wire.Error](err); ok && e.Failure && s.Auth.Type == config.PersonalToken && !oauth.NeedsConnecting(err) {
 		e = e.Because(e.Outcome, cmp.Or(e.Reason, e.Message))
 		e.Message += ". If the user's token is the cause, have them open this link to connect again: " + x.g.connectLink(s.Key, x.req.Caller.User())
 		return e
