@@ -167,6 +167,7 @@ func TestAReloadReachesOpenStreamsAndRunningCalls(t *testing.T) {
 		d.reconfigure("mcpServers: {}\nroles: {user: {members: ['user:ann'], allow: [{servers: [a]}]}}")
 		d.reconfigure(config, child(options), 2, "'user:ann'", "other, 'memo:a'")
 		contains(t, next("notifications/resources/updated").Params, "memo:b")
+		eventually(t, "the server to be listed again", func() bool { return slices.Contains(c.list("tools"), "a__run") })
 		c.call("a__run", puppet.Script{Touch: "memo:b", Part: "/x"}).ok()
 		contains(t, next("notifications/resources/updated").Params, "memo:b/x")
 
