@@ -255,22 +255,19 @@ func TestARefreshAsksTheProviderAgain(t *testing.T) {
 	narrow = a.refresh(narrow.RefreshToken).tokens()
 
 	good := string(must(os.ReadFile(filepath.Join(d.dir, "gateway.yaml"))))
-	for slip, wanted := range map[[2]string]string{{provider.url, provider.url + "/"}: "exactly as in its metadata", {"gateway's secret", "wrong"}: "clientSecret"} {
+	reload := func(config string) {
 		reloads := strings.Count(d.output.String(), "the config is reloaded")
-		d.write("gateway.yaml", strings.Replace(good, slip[0], slip[1], 1))
+		d.write("gateway.yaml", config)
 		eventually(t, "the reload", func() bool { return strings.Count(d.output.String(), "the config is reloaded") > reloads })
+	}
+	for slip, wanted := range map[[2]string]string{{provider.url, provider.url + "/"}: "exactly as in its metadata", {"gateway's secret", "wrong"}: "clientSecret"} {
+		reload(strings.Replace(good, slip[0], slip[1], 1))
 		a.refresh(narrow.RefreshToken).is(503)
 		stdout, _, _ := d.run("check")
 		contains(t, stdout, "error: auth.signIn", wanted)
 	}
-	d.write("gateway.yaml", good)
-	eventually(t, "the mended config", func() bool {
-		answer := a.refresh(narrow.RefreshToken)
-		if answer.status == http.StatusOK {
-			narrow = answer.tokens()
-		}
-		return answer.status == http.StatusOK
-	})
+	reload(good)
+	narrow = a.refresh(narrow.RefreshToken).tokens()
 	provider.stop()
 	a.refresh(narrow.RefreshToken).is(503, "temporarily_unavailable")
 	contains(t, d.lastRecord("--method", "oauth/refresh").Reason, "cannot be reached: dial tcp")
