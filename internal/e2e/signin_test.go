@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -93,7 +94,11 @@ func TestTheOfficialClientsSignInAcrossReplicas(t *testing.T) {
 			equal(t, method, []string{r.Outcome, r.Issuer, r.Email, r.Client, r.Replica}, []string{"ok", provider.url, "ada@example.com", "TypeScript client", replica})
 		}
 	}
-	equal(t, "who has refreshed", f.awaitRecords(2, "--method", "oauth/refresh", "--newest")[0].Replica, "three")
+	// On a busy machine a token also expires before its first call, and is refreshed at the second replica.
+	eventually(t, "both clients' refreshes at the third replica", func() bool {
+		refreshes := f.records("--method", "oauth/refresh", "--outcome", "ok")
+		return len(slices.DeleteFunc(refreshes, func(r record) bool { return r.Replica != "three" })) >= 2
+	})
 	r := f.lastRecord("--method", "tools/call", "--outcome", "ok")
 	equal(t, "the caller", []string{r.Issuer, r.Subject, r.Roles[0], r.CredentialID[:6]}, []string{provider.url, "ada", "developer", "login-"})
 }
