@@ -34,6 +34,7 @@ type Change[T any] struct {
 	DropTo   int // the entries before this position go, but for the one at 0
 	DropFrom int // those from this position on go, unless it is 0
 	Position int
+	Replace  bool // what is at the position goes
 	Entry    *T
 }
 
@@ -76,6 +77,9 @@ func (l *Logs[T]) queue(ctx context.Context, pipe redis.Pipeliner, change Change
 	if change.DropFrom > 0 {
 		pipe.ZRemRangeByScore(ctx, key, strconv.Itoa(change.DropFrom), "+inf")
 	}
+	if change.Replace {
+		pipe.ZRemRangeByScore(ctx, key, strconv.Itoa(change.Position), strconv.Itoa(change.Position))
+	}
 	if change.Entry != nil {
 		pipe.ZAdd(ctx, key, redis.Z{Score: float64(change.Position), Member: l.cluster.seal(name, change.Entry)})
 	}
@@ -89,19 +93,38 @@ var ErrNoEntry = errors.New("the log has no further entry")
 
 // Read returns the first entry at or after a position, and where that is.
 func (l *Logs[T]) Read(name string, from int) (entry T, position int, _ error) {
+	entries, position, err := l.read(name, from, 1)
+	if err != nil {
+		return entry, 0, err
+	}
+	return entries[0], position, nil
+}
+
+// ReadAll returns all the entries, in their order.
+func (l *Logs[T]) ReadAll(name string) ([]T, error) {
+	entries, _, err := l.read(name, 0, -1)
+	return entries, err
+}
+
+func (l *Logs[T]) read(name string, from int, count int64) (entries []T, first int, _ error) {
 	c, key := l.cluster, l.cluster.key(l.kind, name)
 	var found []redis.Z
 	err := c.redis.within(bulkTimeout, func(ctx context.Context, r redis.UniversalClient) (err error) {
-		found, err = r.ZRangeByScoreWithScores(ctx, c.redis.prefix+key, &redis.ZRangeBy{Min: strconv.Itoa(from), Max: "+inf", Count: 1}).Result()
+		found, err = r.ZRangeByScoreWithScores(ctx, c.redis.prefix+key, &redis.ZRangeBy{Min: strconv.Itoa(from), Max: "+inf", Count: count}).Result()
 		return err
 	})
 	if err != nil {
-		return entry, 0, err
-	} else if len(found) > 0 {
-		sealed, _ := found[0].Member.(string)
-		if entry, err = open[T](c, key, []byte(sealed)); err == nil {
-			return entry, int(found[0].Score), nil
-		}
+		return nil, 0, err
+	} else if len(found) == 0 {
+		return nil, 0, ErrNoEntry
 	}
-	return entry, 0, ErrNoEntry
+	for _, one := range found {
+		sealed, _ := one.Member.(string)
+		entry, err := open[T](c, key, []byte(sealed))
+		if err != nil {
+			return nil, 0, ErrNoEntry
+		}
+		entries = append(entries, entry)
+	}
+	return entries, int(found[0].Score), nil
 }

@@ -99,6 +99,10 @@ func transportName(name string) string {
 	switch separators.ReplaceAllString(strings.ToLower(name), "") {
 	case "http", "streamablehttp":
 		return StreamableHTTP
+	case "sse":
+		return SSE
+	case "ws", "websocket":
+		return WebSocket
 	case "stdio", "local":
 		return Stdio
 	}

@@ -68,10 +68,10 @@ type Server struct {
 	Env     map[string]string `yaml:"env"`
 	Cwd     string            `yaml:"cwd"`
 
-	URL       string            `yaml:"url"`
+	URL       string            `yaml:"url"` // once loaded, with http or https for a WebSocket too
 	Headers   map[string]string `yaml:"headers"`
 	TLS       TLS               `yaml:"tls"`
-	Transport string            `yaml:"transport"`
+	Transport string            `yaml:"transport"` // empty: found at the handshake
 
 	Auth *Credential `yaml:"auth"` // nil if there is none
 
@@ -102,6 +102,8 @@ func (s *Server) IsChild() bool { return s.Command != "" }
 const (
 	Stdio          = "stdio"
 	StreamableHTTP = "streamable-http"
+	SSE            = "sse"
+	WebSocket      = "websocket"
 )
 
 // Protocol is the MCP generation spoken to a server.

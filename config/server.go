@@ -95,7 +95,7 @@ func (s *Server) fillDefaults(dir string) {
 	s.IdleTimeout = cmp.Or(s.IdleTimeout, 15*time.Minute)
 	s.RefreshInterval = cmp.Or(s.RefreshInterval, time.Minute)
 	if !s.IsChild() {
-		s.Transport, s.Isolation = StreamableHTTP, cmp.Or(s.Isolation, PerSession)
+		s.Isolation = cmp.Or(s.Isolation, PerSession)
 		return
 	}
 	s.Transport, s.Isolation = Stdio, cmp.Or(s.Isolation, PerUser)
@@ -144,16 +144,15 @@ var reservedHeaders = []string{"Content-Length", "Connection", "Transfer-Encodin
 
 func (d *decoder) checkServer(s *Server, at place) {
 	fault := func(key, format string, args ...any) { d.problems.add(d.at(at.file, at.key+"."+key), format, args...) }
-	kind := StreamableHTTP
 	switch {
 	case s.Key == "" || strings.Contains(s.Key, "*") || strings.ContainsFunc(s.Key, unicode.IsControl):
 		d.problems.add(at, "a server's name cannot be empty, or hold * or a control character")
 	case s.Command != "" && s.URL != "":
 		d.problems.add(at, "has both command and url: a server is one or the other")
 	case s.Command != "":
-		kind = Stdio
 		s.checkChild(fault)
 	case s.URL != "":
+		s.takeSocketURL(fault)
 		s.checkRemote(fault, d.foreign)
 		d.readTLS(&s.TLS, d.expander.dir, fault)
 	default:
@@ -165,19 +164,27 @@ func (d *decoder) checkServer(s *Server, at place) {
 	if s.Auth != nil {
 		d.checkCredential(s, at, fault)
 	}
-	switch s.Transport {
-	case "", kind:
-	case Stdio:
+	switch transports := []string{Stdio, StreamableHTTP, SSE, WebSocket}; {
+	case s.Transport == "":
+	case !slices.Contains(transports, s.Transport):
+		fault("transport", "unknown transport %+q: %s", s.Transport, Suggest(s.Transport, transports))
+	case s.Transport == Stdio && !s.IsChild():
 		fault("transport", "is stdio, but the server has a url")
-	case StreamableHTTP:
-		fault("transport", "is HTTP, but the server has a command")
-	case "sse", "websocket", "ws":
-		fault("transport", "%s is not supported by this version of the gateway: use the server's Streamable HTTP endpoint, or set disabled: true", s.Transport)
-	default:
-		fault("transport", "unknown transport %+q: %s", s.Transport, Suggest(s.Transport, []string{Stdio, StreamableHTTP}))
+	case s.Transport != Stdio && s.IsChild():
+		fault("transport", "is %s, but the server has a command", s.Transport)
 	}
 	if s.Namespace != nil && !validNamespace.MatchString(*s.Namespace) {
 		fault("namespace", "%+q must start with a-z, and hold only a-z, 0-9 and -", *s.Namespace)
+	}
+}
+
+// takeSocketURL turns the URL of a WebSocket into that of the HTTP request which opens it.
+func (s *Server) takeSocketURL(fault faulter) {
+	scheme, rest, _ := strings.Cut(s.URL, "://")
+	if web := map[string]string{"ws": "http", "wss": "https"}[strings.ToLower(scheme)]; web != "" {
+		if s.URL, s.Transport = web+"://"+rest, cmp.Or(s.Transport, WebSocket); s.Transport == SSE || s.Transport == StreamableHTTP {
+			fault("transport", "is %s, but the url is that of a WebSocket", s.Transport)
+		}
 	}
 }
 
@@ -205,7 +212,7 @@ func (s *Server) checkRemote(fault faulter, foreign bool) {
 	} else if strings.ContainsFunc(s.URL, unicode.IsSpace) {
 		fault("url", "holds a space")
 	} else if u.Scheme == "http" && s.TLS != (TLS{}) {
-		fault("tls", "is set, and the url does not start with https://")
+		fault("tls", "is set, and the url does not start with https:// or wss://")
 	}
 	for key, set := range map[string]bool{"args": len(s.Args) > 0, "env": len(s.Env) > 0, "cwd": s.Cwd != ""} {
 		if set && !foreign {

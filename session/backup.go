@@ -17,7 +17,8 @@ import (
 // is gone. An event is sent only once it is there, unless Redis is failing.
 type backup struct {
 	logs    *cluster.Logs[entry]
-	failing atomic.Bool
+	failing atomic.Bool // a write is late, or the last has failed
+	broken  atomic.Bool // the last has failed
 	wake    wire.Signal
 	stop    context.CancelFunc
 	writer  sync.WaitGroup
@@ -27,12 +28,21 @@ type backup struct {
 }
 
 // entry is a part of a stream in its log, and a stored format. The one at position 0 has
-// only Owed. Each other stands at the offset that follows it, and the last one further.
+// only Owed, and for a channel also Ledger and in From how far the stream had come. Each
+// other stands at the offset that follows it, and the last one further.
 type entry struct {
-	Owed   []Owed   `cbor:",omitzero"`
-	From   int      `cbor:",omitzero"`
-	Events [][]byte `cbor:",omitzero"`
-	Last   bool     `cbor:",omitzero"`
+	Owed   []Owed        `cbor:",omitzero"`
+	From   int           `cbor:",omitzero"`
+	Events [][]byte      `cbor:",omitzero"`
+	Last   bool          `cbor:",omitzero"`
+	Ledger *storedLedger `cbor:",omitzero"`
+}
+
+type storedLedger struct {
+	Roles      []string
+	Credential string
+	Received   uint64
+	First      int // the offset of the oldest event that may be read
 }
 
 // Owed is a request that a stream answers.
@@ -53,6 +63,7 @@ func (o Owed) unanswered() []byte {
 type copied struct {
 	begun, whole bool
 	first, end   int
+	version      int  // of a channel's ledger
 	doubtful     bool // a write has failed, and may have left more
 }
 
@@ -127,6 +138,7 @@ func (b *backup) write() error {
 	if !timer.Stop() {
 		late.Wait()
 	}
+	b.broken.Store(err != nil)
 	for i, s := range streams {
 		s.mu.Lock()
 		if !failed[s.log] {
@@ -135,6 +147,7 @@ func (b *backup) write() error {
 			s.changed()
 		}
 		s.reader.signal()
+		s.move()
 		s.mu.Unlock()
 	}
 	if err != nil {
@@ -150,7 +163,9 @@ func (s *Stream) changes(all []cluster.Change[entry]) ([]cluster.Change[entry], 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now, change := copied{begun: true, whole: !s.closed.IsZero(), first: s.first, end: s.end()}, cluster.Change[entry]{Name: s.log}
-	if s.store == nil || now.whole && len(s.events) == 0 && s.first > 0 {
+	if s.abandoned {
+		return all, s.copied
+	} else if s.store == nil || now.whole && len(s.events) == 0 && s.first > 0 {
 		change.Delete = true
 		return append(all, change), now
 	}
@@ -169,7 +184,13 @@ func (s *Stream) changes(all []cluster.Change[entry]) ([]cluster.Change[entry], 
 			change.Position++
 		}
 	}
-	return append(all, change), now
+	if all = append(all, change); s.ledger != nil {
+		// After the events: a request may then be answered twice, but not never.
+		if now.version = s.ledger.version; !s.copied.begun || now.version != s.copied.version {
+			all = append(all, cluster.Change[entry]{Name: s.log, Replace: true, Entry: s.head()})
+		}
+	}
+	return all, now
 }
 
 func logName(owner wire.Owner, roles []string, id string) string {

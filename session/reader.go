@@ -3,13 +3,15 @@ package session
 import (
 	"context"
 	"strconv"
-	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // Reader follows a stream for one connection. It is not safe for concurrent use.
 type Reader struct {
+	// Name starts the ids of its events. It is empty if the stream cannot be resumed.
+	Name string
+
 	stream *Stream
 	offset int
 	ready  wire.Signal
@@ -52,10 +54,13 @@ func (r *Reader) Next(batch [][]byte) (_ [][]byte, last bool, err error) {
 		return nil, false, s.failed
 	case r.offset < s.first:
 		return nil, false, ErrGone
-	case s.heldBack():
-		return s.data(batch, r.offset, max(s.copied.end, r.offset)), s.copied.whole, nil
 	}
-	return s.data(batch, r.offset, s.end()), !s.closed.IsZero(), nil
+	end, last := s.end(), !s.closed.IsZero()
+	if s.heldBack() {
+		end, last = max(s.copied.end, r.offset), s.copied.whole
+	}
+	s.shown = max(s.shown, end)
+	return s.data(batch, r.offset, end), last, nil
 }
 
 // Finished reports whether the stream has ended, with nothing left to read.
@@ -67,29 +72,22 @@ func (r *Reader) Finished() bool {
 // AppendID appends the id of the nth event that Next returned, counting from 1, or
 // with 0 of the place before them. It appends nothing if the stream cannot be resumed.
 func (r *Reader) AppendID(b []byte, n int) []byte {
-	if r.stream.id == "" {
+	if r.Name == "" {
 		return b
 	}
-	return strconv.AppendInt(append(append(b, r.stream.id...), '-'), int64(r.offset+n), 10)
+	return strconv.AppendInt(append(append(b, r.Name...), '-'), int64(r.offset+n), 10)
 }
 
 // Resumable reports whether the stream's events have ids.
-func (r *Reader) Resumable() bool { return r.stream.id != "" }
+func (r *Reader) Resumable() bool { return r.Name != "" }
 
 // Confirm notes that the next n events were written to the connection.
 func (r *Reader) Confirm(n int) {
-	s, now := r.stream, time.Now()
+	s := r.stream
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r.offset += n; s.reader != r {
-		return
-	}
-	for i := max(s.sent, s.first); i < r.offset; i++ {
-		s.events[i-s.first].sent = now
-	}
-	if s.sent = r.offset; s.store == nil {
-		s.dropUpTo(s.sent)
-		s.written.Raise()
+	if r.offset += n; s.reader == r {
+		s.markSent(r.offset)
 	}
 }
 

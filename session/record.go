@@ -22,6 +22,8 @@ type record struct {
 	TasksDropped  int             `cbor:",omitzero"`
 	Listened      bool            `cbor:",omitzero"` // the client has opened the session's own stream
 	Home          cluster.Replica `cbor:",omitzero"` // where that stream is written
+	Channel       bool            `cbor:",omitzero"` // that stream has all its messages
+	Former        cluster.Replica `cbor:",omitzero"` // the home that had the channel last
 }
 
 func (s *Session) record() *record { return &s.cached.Load().Value }
@@ -143,6 +145,21 @@ func (s *Session) update(edit func(*record) error) error {
 // Client returns the client as it introduced itself.
 func (s *Session) Client() wire.Client { return s.record().Client }
 
+// SetClient stores the client of a channel's session, which has begun without one.
+func (s *Session) SetClient(client wire.Client) error {
+	client.Capabilities.Object = client.Capabilities.Clone()
+	return s.update(func(r *record) error {
+		if r.Client.Version != "" {
+			return wire.Errorf(wire.CodeInvalidRequest, "the session has been initialized already")
+		}
+		r.Client = client
+		return nil
+	})
+}
+
+// HasChannel reports whether the session's client gets all its messages on a [Channel].
+func (s *Session) HasChannel() bool { return s.record().Channel }
+
 // LogLevel returns the level that the client last set.
 func (s *Session) LogLevel() wire.LogLevel { return s.record().LogLevel }
 
@@ -211,6 +228,10 @@ func (s *Session) FindHome(listening bool) (home cluster.Replica, first bool, er
 	c := s.store.cluster
 	err = s.update(func(r *record) error {
 		vacant, err := c.Vacant(r.Home)
+		if vacant && r.Channel && r.Home != "" { // a retired replica keeps one until its calls have ended
+			vacant, err = c.Gone(r.Home)
+			r.Former = r.Home
+		}
 		if first = listening && !r.Listened; vacant {
 			r.Home = c.Self()
 		}

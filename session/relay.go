@@ -79,12 +79,19 @@ func (r *Relay[In]) send(ctx context.Context, to cluster.Replica, mirror uint64,
 				return context.Cause(ctx)
 			}
 		}
-		for n, size := 0, 0; n < len(p.Events); n++ {
-			if size += len(p.Events[n]); size > pieceSize && n > 0 {
-				p.Events, p.Last = p.Events[:n], false
-			}
+		first := Within(p.Events, pieceSize)
+		p.Events, p.Last = first, p.Last && len(first) == len(p.Events)
+	}
+}
+
+// Within returns as many of the first events as fit in a size, and at least one.
+func Within(events [][]byte, size int) [][]byte {
+	for n, event := range events {
+		if size -= len(event); size < 0 && n > 0 {
+			return events[:n]
 		}
 	}
+	return events
 }
 
 func (r *Relay[In]) take(ctx context.Context, _ cluster.Replica, p piece) (struct{}, error) {

@@ -17,8 +17,8 @@ const keptStreams = 64
 
 // A stream's id is a letter for its kind, randomLength characters, and the replica that writes it.
 const (
-	callStream, ownStream = "c", "g"
-	randomLength          = 12
+	callStream, ownStream, channelStream = "c", "g", "m"
+	randomLength                         = 12
 )
 
 // IsOwn reports whether an event is of a session's own stream, and not of a call's.
@@ -36,18 +36,29 @@ func (s *Session) NewCallStream(roles []string, requests []Owed) *Stream {
 func (s *Session) newStream(kind string, roles []string, requests []Owed) *Stream {
 	stream := NewStream(*s.store.limits.Load())
 	stream.id, stream.roles = kind+rand.Text()[:randomLength]+string(s.store.cluster.Self()), roles
+	if kind != callStream || s.store.backup == nil {
+		s.keepStream(stream, "")
+		return stream
+	}
+	for _, r := range requests {
+		stream.owed = append(stream.owed, Owed{slices.Clone(r.ID), r.Method}) // and not the request's whole body
+	}
+	s.keepStream(stream, logName(s.Owner, roles, stream.id))
+	return stream
+}
+
+// keepStream has a new stream kept for resumption, and in Redis too if there is that and log names its place.
+func (s *Session) keepStream(stream *Stream, log string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
-		return stream
+		return
 	}
-	if stream.store = s.store; kind == callStream && s.store.backup != nil {
-		stream.backup, stream.log = s.store.backup, logName(s.Owner, roles, stream.id)
-		for _, r := range requests {
-			stream.owed = append(stream.owed, Owed{slices.Clone(r.ID), r.Method}) // and not the request's whole body
-		}
-		stream.changed()
+	if stream.store = s.store; log != "" {
+		stream.backup, stream.log = s.store.backup, log
 	}
+	s.store.account(stream.size)
+	stream.changed()
 	if len(s.streams) >= keptStreams {
 		if i := slices.IndexFunc(s.streams[:len(s.streams)-keptStreams+1], (*Stream).sentWhole); i >= 0 {
 			s.streams[i].forget()
@@ -55,7 +66,6 @@ func (s *Session) newStream(kind string, roles []string, requests []Owed) *Strea
 		}
 	}
 	s.streams = append(s.streams, stream)
-	return stream
 }
 
 // Resume returns a reader for all that followed an event of a call, whichever replica runs
@@ -63,7 +73,7 @@ func (s *Session) newStream(kind string, roles []string, requests []Owed) *Strea
 // not changed. The reader is good until ctx ends, which must happen.
 func (s *Session) Resume(ctx context.Context, eventID string, roles []string) (*Reader, error) {
 	c, wanted := s.store.cluster, resumption{eventID, roles}
-	id, offset, ok := parseEventID(eventID)
+	id, offset, ok := ParseEventID(eventID)
 	if !ok || len(id) <= 1+randomLength {
 		return nil, ErrGone
 	}
@@ -80,7 +90,8 @@ func (s *Session) Resume(ctx context.Context, eventID string, roles []string) (*
 	return s.store.backup.restore(logName(s.Owner, roles, id), id, offset)
 }
 
-func parseEventID(eventID string) (stream string, offset int, ok bool) {
+// ParseEventID returns the name of an event's stream, and the offset that follows the event.
+func ParseEventID(eventID string) (stream string, offset int, ok bool) {
 	stream, number, _ := strings.Cut(eventID, "-")
 	n, err := strconv.ParseUint(number, 10, 31)
 	return stream, int(n), err == nil

@@ -11,7 +11,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// Session is one legacy client's, as this replica serves it. It is safe for concurrent use.
+// Session is one client's, as this replica serves it. It is safe for concurrent use.
 type Session struct {
 	Owner wire.Owner
 
@@ -110,12 +110,15 @@ func (s *Session) Run(id wire.Value) (ctx context.Context, end context.CancelCau
 	}
 }
 
+// ErrCancelled is the cause with which [Store.CancelRequest] ends a request.
+var ErrCancelled = wire.Cancellation("the client cancelled the request")
+
 func (s *Session) cancel(id wire.Value) (found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for r := range s.requests {
 		if wire.SameID(r.id, id) {
-			r.cancel(wire.Cancellation("the client cancelled the request"))
+			r.cancel(ErrCancelled)
 			found = true
 		}
 	}

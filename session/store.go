@@ -1,5 +1,5 @@
-// Package session keeps the sessions of legacy clients, and the event streams that
-// such a client can resume. Any replica can serve any request of a session.
+// Package session keeps the sessions of clients, and the event streams that
+// they can resume. Any replica can serve any request of a session.
 package session
 
 import (
@@ -92,9 +92,18 @@ func nameOf(owner wire.Owner) string {
 // Create starts a session, and returns it with its id.
 func (s *Store) Create(user wire.Owner, client wire.Client) (_ *Session, id string, err error) {
 	client.Capabilities.Object = client.Capabilities.Clone()
+	return s.create(user, &record{Client: client, Used: time.Now()})
+}
+
+// CreateChannel is Create for a session with a [Channel], whose home is this replica.
+func (s *Store) CreateChannel(user wire.Owner) (_ *Session, id string, err error) {
+	return s.create(user, &record{Channel: true, Home: s.cluster.Self(), Used: time.Now()})
+}
+
+func (s *Store) create(user wire.Owner, r *record) (_ *Session, id string, err error) {
 	id, owner := rand.Text(), user
 	owner.Session = Digest(id)
-	row, _, err := s.records.Swap(nameOf(owner), cluster.Row[record]{}, &record{Client: client, Used: time.Now()})
+	row, _, err := s.records.Swap(nameOf(owner), cluster.Row[record]{}, r)
 	if err != nil {
 		return nil, "", err
 	}

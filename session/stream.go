@@ -30,17 +30,15 @@ var ErrReplaced = wire.Cancellation("another connection has taken over the strea
 // wait: past the bound the oldest events go, and a reader that needed them fails.
 type Stream struct {
 	id    string // empty if it cannot be resumed
-	roles []string
 	limit int
 
 	backup *backup // nil unless it is kept in Redis too
 	log    string
 	owed   []Owed
-	// written is nil unless the stream mirrors another replica's.
-	written wire.Signal
 
 	mu     sync.Mutex
-	store  *Store // nil unless it is kept for resumption
+	store  *Store   // nil unless it is kept for resumption
+	roles  []string // of those who may read it
 	events []event
 	first  int // how many events came before events[0]
 	sent   int // how many were written to a connection
@@ -49,6 +47,12 @@ type Stream struct {
 	reader *Reader
 	copied copied
 	failed error // of a mirror
+
+	// For a channel.
+	ledger    *ledger
+	shown     int           // how many events a reader was given
+	abandoned bool          // its log is no longer this replica's to write
+	moved     chan struct{} // nil unless someone waits for it to be sent or stored
 }
 
 type event struct {
@@ -61,7 +65,7 @@ func NewStream(limits config.Limits) *Stream {
 	return &Stream{limit: int(limits.MessageSize) + backlog}
 }
 
-func newMirror() *Stream { return &Stream{limit: math.MaxInt, written: wire.NewSignal()} }
+func newMirror() *Stream { return &Stream{limit: math.MaxInt} }
 
 // mirror has the stream stand for another from an offset on, and returns its reader.
 func (s *Stream) mirror(id string, offset int) *Reader {
@@ -73,12 +77,10 @@ func (s *Stream) mirror(id string, offset int) *Reader {
 
 // awaitSent blocks until a mirror's reader has sent all that it has.
 func (s *Stream) awaitSent(ctx context.Context) error {
-	for s.bytes() > 0 {
-		select {
-		case <-s.written:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.await(ctx, func() bool { return s.size == 0 }); s.size > 0 {
+		return context.Cause(ctx)
 	}
 	return nil
 }
@@ -99,6 +101,10 @@ func (s *Stream) Close(last ...[]byte) { s.add(last, true) }
 func (s *Stream) add(events [][]byte, last bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.addLocked(events, last)
+}
+
+func (s *Stream) addLocked(events [][]byte, last bool) bool {
 	if !s.closed.IsZero() {
 		return false
 	}
@@ -119,7 +125,7 @@ func (s *Stream) add(events [][]byte, last bool) bool {
 }
 
 func (s *Stream) changed() {
-	if s.backup != nil {
+	if s.backup != nil && !s.abandoned {
 		s.backup.note(s)
 	}
 }
@@ -133,6 +139,45 @@ func (s *Stream) wakeReader() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reader.signal()
+	s.move()
+}
+
+// await lets go of the lock until happened says so or ctx ends. That is asked again after each move.
+func (s *Stream) await(ctx context.Context, happened func() bool) {
+	for !happened() && ctx.Err() == nil {
+		if s.moved == nil {
+			s.moved = make(chan struct{})
+		}
+		moved := s.moved
+		s.mu.Unlock()
+		select {
+		case <-moved:
+		case <-ctx.Done():
+		}
+		s.mu.Lock()
+	}
+}
+
+func (s *Stream) move() {
+	if s.moved != nil {
+		close(s.moved)
+		s.moved = nil
+	}
+}
+
+// markSent notes that the client has, or is being sent, the events before an offset.
+func (s *Stream) markSent(offset int) {
+	now := time.Now()
+	for i := max(s.sent, s.first); i < offset; i++ {
+		s.events[i-s.first].sent = now
+	}
+	switch s.sent = offset; {
+	case s.store == nil:
+		s.dropUpTo(s.sent)
+	case s.ledger != nil && s.sent-s.first > 2*keptEvents:
+		s.dropUpTo(s.sent - keptEvents)
+	}
+	s.move()
 }
 
 func (s *Stream) end() int { return s.first + len(s.events) }
@@ -145,11 +190,11 @@ func (s *Stream) data(all [][]byte, from, to int) [][]byte {
 	return all
 }
 
-// Attended reports whether the stream has a reader.
+// Attended reports whether the stream has a reader. A channel counts as having one between two polls too.
 func (s *Stream) Attended() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.reader != nil
+	return s.reader != nil || s.ledger != nil
 }
 
 // Read returns a reader for the events that were never sent, and whether they are all still there.
@@ -162,7 +207,7 @@ func (s *Stream) Read() (_ *Reader, whole bool) {
 
 // Resume returns a reader for all that followed one of the stream's events.
 func (s *Stream) Resume(eventID string) (*Reader, error) {
-	id, offset, ok := parseEventID(eventID)
+	id, offset, ok := ParseEventID(eventID)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !ok || id != s.id || offset < s.first || offset > s.end() {
@@ -173,7 +218,7 @@ func (s *Stream) Resume(eventID string) (*Reader, error) {
 
 func (s *Stream) attach(offset int) *Reader {
 	s.reader.signal()
-	s.reader, s.sent = &Reader{stream: s, offset: offset, ready: wire.NewSignal()}, offset
+	s.reader, s.sent = &Reader{stream: s, Name: s.id, offset: offset, ready: wire.NewSignal()}, offset
 	return s.reader
 }
 
@@ -244,5 +289,6 @@ func (s *Stream) forget() {
 		s.store = nil
 		s.changed()
 		s.reader.signal()
+		s.move()
 	}
 }

@@ -24,9 +24,9 @@ type call struct {
 	stream func(wire.Notification)
 
 	questions atomic.Int32 // how many are waiting for this call's client
-	answered  atomic.Bool  // a child has responded, though its caller may not have woken yet
-	written   atomic.Bool  // a child may have read it
-	reply     chan reply   // from a child
+	answered  atomic.Bool  // a bound instance has responded, though its caller may not have woken yet
+	written   atomic.Bool  // a bound instance may have read it
+	reply     chan reply   // from a bound instance
 }
 
 type reply struct {
@@ -35,9 +35,7 @@ type reply struct {
 }
 
 func (l *link) register(c *call) {
-	if l.server.config.IsChild() {
-		c.reply = make(chan reply, 1)
-	}
+	c.reply = make(chan reply, 1)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.lastID++
@@ -147,7 +145,7 @@ func (in *instance) exchange(c *call, method string, params wire.Object) (wire.R
 	}
 	c.message = wire.Message{ID: id, Method: method, Params: params}
 	response, err := in.conn.roundTrip(c.ctx, c)
-	if err == nil && c.reply == nil { // a child's is observed before its next message is read
+	if err == nil && !in.bound { // or else it was observed before its next message is read
 		in.observe(c, response)
 	}
 	switch {
@@ -191,8 +189,7 @@ func (in *instance) meta(c *call, id wire.Value) wire.Object {
 
 // cancel tells the server that a call was given up, where closing its stream has not.
 func (in *instance) cancel(c *call) {
-	s, method := in.link.server, c.message.Method
-	if in.stateless() || method == wire.Initialize || method == wire.Discover || s.config.IsChild() && !c.written.Load() {
+	if method := c.message.Method; in.stateless() || method == wire.Initialize || method == wire.Discover || in.bound && !c.written.Load() {
 		return
 	}
 	reason := "the client cancelled the request"

@@ -75,7 +75,7 @@ func (r *remote) authorized(ctx context.Context, caller *wire.Caller, header htt
 			return nil, err
 		}
 		var instead error
-		switch refused, posted := token, resp.Request.Method == http.MethodPost; { // some servers refuse every GET
+		switch refused, posted := token, resp.Request.Method == http.MethodPost || !r.in.greeting.Load().received; { // some servers refuse every later GET
 		case resp.StatusCode == http.StatusForbidden && posted:
 			instead = s.pool.broker.Lacking(ctx, use, resp.Header)
 		case resp.StatusCode == http.StatusUnauthorized:

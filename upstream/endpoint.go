@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -48,7 +47,7 @@ func newEndpoint(c *config.Server) *endpoint {
 	for name, value := range c.Headers {
 		base.Header.Set(name, value)
 	}
-	return &endpoint{url: target, header: base.Header, transport: newTransport(target, c.TLS.Config())}
+	return &endpoint{url: target, header: base.Header, transport: newTransport(target, c)}
 }
 
 type transport interface {
@@ -59,15 +58,15 @@ type transport interface {
 // newTransport drops an idle connection before the server is likely to: a call that
 // crosses the server's closing cannot be told from one that ran. Node and uvicorn
 // wait 5 s, and the proxies that end TLS wait 60 s or more.
-func newTransport(target *url.URL, trust *tls.Config) transport {
+func newTransport(target *url.URL, c *config.Server) transport {
 	dial := (&net.Dialer{Timeout: 10 * time.Second}).DialContext
-	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: target}); target.Scheme == "http" && proxy == nil {
+	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: target}); target.Scheme == "http" && proxy == nil && c.Transport != config.WebSocket {
 		return &http1.Transport{Address: net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), "80")), Dial: dial, IdleTimeout: 4 * time.Second}
 	}
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         dial,
-		TLSClientConfig:     trust,
+		TLSClientConfig:     c.TLS.Config(),
 		TLSHandshakeTimeout: 10 * time.Second,
 		ForceAttemptHTTP2:   true,
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},

@@ -82,7 +82,7 @@ func newGuests(p *Pool) guests {
 }
 
 // hasGuests reports whether other replicas may have calls in the link's session.
-func (l *link) hasGuests() bool { return l.tenancy != nil && !l.server.config.IsChild() }
+func (l *link) hasGuests() bool { return l.tenancy != nil && !l.server.bound() }
 
 // usedByGuests says which of the links that this replica holds another may have used of late.
 func (p *Pool) usedByGuests(links []*link) map[*link]bool {

@@ -33,6 +33,8 @@ type instance struct {
 	conn conn
 	ctx  context.Context
 	end  context.CancelCauseFunc
+	// bound says that it is one process or one connection, on which all responses come.
+	bound bool
 
 	// Set by the handshake.
 	greeting atomic.Pointer[greeting]
@@ -67,27 +69,11 @@ type greeting struct {
 
 func (in *instance) modern() bool { return wire.IsModern(in.greeting.Load().version) }
 
-// stateless reports whether the server keeps nothing for this instance: it is modern and remote.
-func (in *instance) stateless() bool { return in.modern() && !in.link.server.config.IsChild() }
+// stateless reports whether the server keeps nothing for this instance: it is modern, over Streamable HTTP.
+func (in *instance) stateless() bool { return in.modern() && !in.bound }
 
 func (in *instance) offers(capability string) wire.Object {
 	return in.greeting.Load().capabilities.Child(capability)
-}
-
-func (l *link) start() (in *instance, err error) {
-	in = &instance{link: l, changed: wire.NewSignal(), questions: map[string]context.CancelCauseFunc{}}
-	in.greeting.Store(&greeting{})
-	in.ctx, in.end = context.WithCancelCause(l.ctx)
-	if !l.server.config.IsChild() {
-		in.conn = newRemote(in)
-	} else if err = startChild(in); err != nil {
-		in.end(err)
-	} else {
-		processes := &l.server.counts.processes
-		processes.Add(1)
-		context.AfterFunc(in.ctx, func() { processes.Add(-1) })
-	}
-	return in, err
 }
 
 // dialect is what has been found out about a server's generations.
@@ -108,15 +94,15 @@ func (d *dialect) modernFor(opener wire.Client) bool {
 	return d.modern && (!d.legacy || !wire.IsLegacy(opener.Version))
 }
 
-// handshake starts an instance and greets it in one generation. If the server does
+// greet starts an instance and greets it in one generation. If the server does
 // not speak that one, and the config leaves it open, it tries the other.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/versioning
-func (l *link) handshake(ctx context.Context) (*instance, error) {
+func (l *link) greet(ctx context.Context, transport string) (*instance, error) {
 	s := l.server
 	detect, known := s.config.Protocol == config.Detect, s.dialect.Load()
-	// Asking a remote server again costs little, so its catalog link does.
-	modernFirst := s.config.Protocol == config.Modern || detect && (known == nil || known.modernFor(l.opener) || !l.private() && !s.config.IsChild())
-	in, err := l.start()
+	// Asking again over Streamable HTTP costs little, so its catalog link does.
+	modernFirst := s.config.Protocol == config.Modern || detect && (known == nil || known.modernFor(l.opener) || !l.private() && transport == config.StreamableHTTP)
+	in, err := l.start(ctx, transport)
 	if err != nil {
 		return nil, err
 	}
@@ -124,13 +110,13 @@ func (l *link) handshake(ctx context.Context) (*instance, error) {
 		if err = in.discover(ctx, detect && (known == nil || !known.modern || l.failures > 0)); err == nil {
 			return in, nil
 		}
-		if !detect || ctx.Err() != nil || asFault(err).unsent && !s.config.IsChild() {
+		if !detect || ctx.Err() != nil || asFault(err).unsent && !in.bound {
 			in.end(err)
 			return nil, err
 		}
 		if !refused(err) { // the probe may have killed it, or left it stuck
 			in.end(err)
-			if in, err = l.start(); err != nil {
+			if in, err = l.start(ctx, transport); err != nil {
 				return nil, err
 			}
 		}
@@ -178,7 +164,7 @@ func (in *instance) discover(ctx context.Context, probing bool) error {
 	}
 	in.greet(wire.ModernVersion, result)
 	found.legacy = found.legacy && s.config.Protocol == config.Detect && s.config.Isolation != config.Shared
-	if found.legacy && !s.config.IsChild() {
+	if found.legacy && !in.bound {
 		found.legacy = in.link.getsSessions(ctx)
 	}
 	s.dialect.Store(&found)
@@ -188,7 +174,7 @@ func (in *instance) discover(ctx context.Context, probing bool) error {
 // getsSessions finds out whether a remote server issues session ids. One that does
 // not cannot ask a legacy client anything, and is always spoken to as a modern one.
 func (l *link) getsSessions(ctx context.Context) bool {
-	trial, _ := l.start()
+	trial, _ := l.start(ctx, config.StreamableHTTP)
 	defer trial.end(errClosed)
 	_, err := trial.request(ctx, wire.Initialize, l.initializeParams())
 	return err == nil && trial.conn.(*remote).sessionID() != ""

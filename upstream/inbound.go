@@ -37,7 +37,7 @@ func (in *instance) receive(m *wire.Message, on *call) {
 	}
 	switch {
 	case m.IsResponse():
-		if c := l.callOf(m.ID); c != nil && c.reply != nil {
+		if c := l.callOf(m.ID); c != nil && in.bound {
 			in.observe(c, m)
 			c.answer(reply{message: m})
 		}
@@ -95,7 +95,7 @@ func (c *call) answer(r reply) {
 	select {
 	case c.reply <- r:
 		c.answered.Store(true)
-	default: // a second answer, or one from a remote server on the wrong stream
+	default: // a second answer
 	}
 }
 
@@ -108,7 +108,7 @@ func (in *instance) withdraw(id wire.Value) bool {
 	in.mu.Unlock()
 	if cancel != nil {
 		cancel(errWithdrawn)
-	} else if c := in.link.callOf(id); c != nil && c.stream != nil {
+	} else if c := in.link.callOf(id); c != nil && c.stream != nil && in.bound {
 		c.answer(reply{message: &wire.Message{}})
 	}
 	return cancel != nil

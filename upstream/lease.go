@@ -17,7 +17,7 @@ import (
 // The others are guests, which forward to the holder or use its session.
 type tenancy struct {
 	lease *cluster.Lease[ticket]
-	// stateLost is set from taking over a child until a caller has been told.
+	// stateLost is set from taking over a bound instance until a caller has been told.
 	stateLost atomic.Bool
 	spent     atomic.Value // the id of the last ticket whose session the server forgot
 	released  atomic.Bool  // the holder has closed the link for good
@@ -82,7 +82,7 @@ func (l *link) claim() (cluster.Claim[ticket], error) {
 		ctx, end := context.WithCancel(l.server.pool.cluster.Serving())
 		l.term.Store(&term{ctx, end})
 		if left := claim.Note; claim.Inherited && (left.ID != "" || left.Disk != "" && left.Disk != l.server.pool.disk()) {
-			l.inherit()
+			l.inherit(left)
 		} else if !claim.Inherited && left.ID != "" {
 			l.spent.Store(left.ID) // by an earlier link of this replica's, which ends it
 		}
@@ -100,12 +100,12 @@ func (l *link) claim() (cluster.Claim[ticket], error) {
 }
 
 // inherit goes on with what a replica that died or retired has left.
-func (l *link) inherit() {
+func (l *link) inherit(left ticket) {
 	p := l.server.pool
 	p.mu.Lock()
 	l.lastUsed = time.Now() // for all that is known
 	p.mu.Unlock()
-	if l.server.config.IsChild() {
+	if left.Location == "" {
 		l.stateLost.Store(true)
 		return
 	}
@@ -119,7 +119,7 @@ func (l *link) inherit() {
 	})
 }
 
-// reportLoss fails a request that counts on the state of a child which went with its replica.
+// reportLoss fails a request that counts on the state of a bound instance which went with its replica.
 func (l *link) reportLoss(req *wire.Request) error {
 	switch {
 	case !l.stateLost.Load():
@@ -130,7 +130,7 @@ func (l *link) reportLoss(req *wire.Request) error {
 	case l.current() == nil:
 		l.lease.Note(ticket{})
 	}
-	return wire.Failuref(wire.OutcomeError, "server %s lost its state: the gateway replica that ran its process has stopped, so it is started anew. "+
+	return wire.Failuref(wire.OutcomeError, "server %s lost its state: the gateway replica that had its process or its connection has stopped, so it is started anew. "+
 		"This request was not run: make it again, after any that set up what it needs", l.server.config.Key)
 }
 

@@ -115,7 +115,7 @@ func (in *instance) follow() error {
 			} else if !l.private() {
 				s.report(Status{State: Ready, Version: in.greeting.Load().version, Problem: problem})
 			}
-		case !l.private() && !s.config.IsChild() && in.seemsReplaced(err):
+		case !l.private() && !in.bound && in.seemsReplaced(err):
 			in.end(err)
 			return err
 		default:
@@ -141,7 +141,7 @@ func (in *instance) follow() error {
 // seemsReplaced reports whether a server of the other generation may have taken a
 // remote one's place. A legacy session holds state, so it is not given up lightly.
 func (in *instance) seemsReplaced(err error) bool {
-	return in.modern() && refused(err) || asFault(err).status == http.StatusBadRequest ||
+	return in.modern() && refused(err) || asFault(err).status == http.StatusBadRequest || asFault(err).status == http.StatusMethodNotAllowed ||
 		slices.Contains([]int{wire.CodeMethodNotFound, wire.CodeUnsupportedVersion, wire.CodeHeaderMismatch}, errorCode(err))
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -34,7 +35,7 @@ func (in *instance) finishSpan(c *call, result wire.Result, err error) {
 	s := in.link.server
 	e := telemetry.Exchange{
 		Method: c.message.Method, Params: c.message.Params, Request: string(c.message.ID),
-		Version: in.greeting.Load().version, Server: s.config.Key, Pipe: s.config.IsChild(), Outcome: wire.OutcomeOK,
+		Version: in.greeting.Load().version, Server: s.config.Key, Pipe: s.config.IsChild(), Socket: s.config.Transport == config.WebSocket, Outcome: wire.OutcomeOK,
 	}
 	if !e.Pipe {
 		e.Endpoint = s.endpoint.url

@@ -114,7 +114,7 @@ func (o *overlays) has(id linkID) bool {
 	return o.foreign[id] != nil
 }
 
-// dropOrphans withdraws what a child listed whose replica is gone. A remote server's
+// dropOrphans withdraws what a bound instance listed whose replica is gone. Any other
 // session lasts, unless no replica takes it over.
 func (o *overlays) dropOrphans() {
 	o.mu.Lock()
@@ -122,7 +122,7 @@ func (o *overlays) dropOrphans() {
 	for id, known := range o.foreign {
 		if s := o.pool.Server(id.Server); o.pool.cluster.Holding(known.Holder) {
 			known.confirmed = time.Now()
-		} else if s == nil || s.config.IsChild() || time.Since(known.confirmed) > s.config.IdleTimeout {
+		} else if s == nil || s.bound() || time.Since(known.confirmed) > s.config.IdleTimeout {
 			delete(o.foreign, id)
 			o.pool.observer.Listed(id.Server, id.Owner, nil)
 		}

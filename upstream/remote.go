@@ -16,7 +16,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// remote is the conn to a server over Streamable HTTP.
+// remote is the conn to a server over Streamable HTTP. The other transports make their HTTP requests with it.
 type remote struct {
 	in       *instance
 	server   *Server

@@ -31,7 +31,7 @@ func (l *link) withHolder(ctx context.Context, do func(cluster.Claim[ticket]) er
 // route serves a request on a link among replicas: here if it can, and otherwise at the holder.
 func (l *link) route(ctx context.Context, req *wire.Request, peer wire.Peer) (result wire.Result, err error) {
 	err = l.withHolder(ctx, func(claim cluster.Claim[ticket]) (err error) {
-		if claim.Mine || l.server.takesGuests(req) {
+		if claim.Mine || l.server.takesGuests(req, claim.Note) {
 			result, err = l.serveAmong(ctx, req, peer)
 		} else {
 			result, err = l.server.pool.guests.forward.Forward(ctx, claim.Holder, l.server.target(), req, peer)
@@ -42,8 +42,9 @@ func (l *link) route(ctx context.Context, req *wire.Request, peer wire.Peer) (re
 }
 
 // takesGuests reports whether a request needs nothing of the holder but its session.
-func (s *Server) takesGuests(req *wire.Request) bool {
-	return !s.config.IsChild() && s.config.Concurrency == 0 && req.Method != wire.Subscribe && !req.NeedsTask && !req.AboutTask() && !req.Params.Has("task")
+func (s *Server) takesGuests(req *wire.Request, t ticket) bool {
+	return (t.Location != "" || t.ID == "" && s.transport() == config.StreamableHTTP) &&
+		s.config.Concurrency == 0 && req.Method != wire.Subscribe && !req.NeedsTask && !req.AboutTask() && !req.Params.Has("task")
 }
 
 // serveAmong is serve for a link among replicas.
@@ -104,7 +105,7 @@ func (w *lastingWatch) Notify(n wire.Notification) {
 // startedElsewhere reports whether a request on the common link goes on with what
 // another replica's process or session has begun.
 func (s *Server) startedElsewhere(req *wire.Request) bool {
-	return req.Replica != "" && s.config.Isolation == config.Shared && req.Replica != string(s.pool.cluster.Self()) && (s.config.IsChild() || !req.Client.Modern())
+	return req.Replica != "" && s.config.Isolation == config.Shared && req.Replica != string(s.pool.cluster.Self()) && (s.bound() || !req.Client.Modern())
 }
 
 // target names the server in a forwarded request, with what both replicas must agree on.

@@ -22,6 +22,7 @@ type Server struct {
 	scrub    func(string) string // masks the server's secrets
 	common   *link               // lists the catalog, and carries calls if the server is shared
 	dialect  atomic.Pointer[dialect]
+	found    atomic.Value // the transport of its last handshake, if the config names none
 	noise    atomic.Int64
 	counts   *counts
 	trouble  atomic.Pointer[Trouble]
@@ -55,12 +56,13 @@ const (
 
 // Status is for the operator. It may name addresses, and never holds a secret.
 type Status struct {
-	State    State
-	Version  string // the protocol revision in use
-	Problem  string // why it is down, or what could not be listed
-	Shared   bool   // every call uses the catalog link, whatever the isolation
-	Unlisted bool   // it lists nothing to the gateway itself, so the state says only that it is there
-	Noise    int64  // lines and events from it that were not MCP messages
+	State     State
+	Version   string // the protocol revision in use
+	Transport string // empty until it is known
+	Problem   string // why it is down, or what could not be listed
+	Shared    bool   // every call uses the catalog link, whatever the isolation
+	Unlisted  bool   // it lists nothing to the gateway itself, so the state says only that it is there
+	Noise     int64  // lines and events from it that were not MCP messages
 }
 
 // newServer returns the successor of before, which may be nil.
@@ -85,10 +87,10 @@ func (s *Server) Status() Status {
 	s.statusMu.Lock()
 	defer s.statusMu.Unlock()
 	status := s.status
-	status.Noise = s.noise.Load()
+	status.Noise, status.Transport = s.noise.Load(), s.transport()
 	d := s.dialect.Load()
 	status.Unlisted = s.unlisted()
-	status.Shared = d != nil && !d.legacy && !s.config.IsChild() && !status.Unlisted
+	status.Shared = d != nil && !d.legacy && !s.bound() && !status.Unlisted
 	return status
 }
 
@@ -182,8 +184,8 @@ func (s *Server) linkFor(ctx context.Context, req *wire.Request) (*link, error) 
 	if s.config.Isolation == config.Shared {
 		return s.share()
 	}
-	if !s.config.IsChild() && !s.config.Auth.Personal() {
-		if s.dialect.Load() == nil {
+	if !s.bound() && !s.config.Auth.Personal() {
+		if s.dialect.Load() == nil || s.transport() == "" {
 			ctx, cancel := s.withTimeout(ctx)
 			defer cancel()
 			req.Clock.Start(wire.ForServer)
@@ -194,7 +196,7 @@ func (s *Server) linkFor(ctx context.Context, req *wire.Request) (*link, error) 
 				return nil, err
 			}
 		}
-		if s.dialect.Load().modernFor(req.Client) {
+		if !s.bound() && s.dialect.Load().modernFor(req.Client) {
 			return s.share() // a modern remote server keeps nothing between requests
 		}
 	}

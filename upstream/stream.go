@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/frame"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -24,7 +25,7 @@ const (
 var streamReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10) }}
 
 // consume reads a stream until it ends or carries the response to on, and closes it.
-func (r *remote) consume(body io.ReadCloser, events *eventReader, on *call) (*wire.Message, error) {
+func (r *remote) consume(body io.ReadCloser, events *frame.Events, on *call) (*wire.Message, error) {
 	reader := streamReaders.Get().(*bufio.Reader)
 	reader.Reset(body)
 	defer func() {
@@ -33,14 +34,17 @@ func (r *remote) consume(body io.ReadCloser, events *eventReader, on *call) (*wi
 		drain(body)
 	}()
 	for {
-		data, err := events.next(reader)
-		if errors.Is(err, errOverlong) {
+		kind, data, err := events.Next(reader)
+		switch {
+		case errors.Is(err, frame.ErrOverlong):
 			return nil, r.server.pool.tooLarge()
-		} else if err != nil {
+		case err != nil:
 			return nil, lost(err)
+		case kind == frame.EndpointEvent && !r.in.greeting.Load().received: // some open their stream for any method
+			return nil, misbehaved(nil, "speaks HTTP+SSE, and not Streamable HTTP")
 		}
 		switch m, err := wire.ParseServer(data); {
-		case err != nil && on != nil && responseID(data) != nil:
+		case err != nil && on != nil && frame.ResponseID(data) != nil:
 			return nil, misbehaved(err, "sent an answer that cannot be read")
 		case err != nil:
 			r.in.skip(data)
@@ -52,8 +56,8 @@ func (r *remote) consume(body io.ReadCloser, events *eventReader, on *call) (*wi
 	}
 }
 
-func (r *remote) newEventReader() *eventReader {
-	return &eventReader{limit: int(r.server.pool.limits.Load().MessageSize)}
+func (r *remote) newEventReader() *frame.Events {
+	return &frame.Events{Limit: int(r.server.pool.limits.Load().MessageSize)}
 }
 
 // await reads a call's stream up to its response. A legacy stream that breaks is
@@ -62,11 +66,11 @@ func (r *remote) newEventReader() *eventReader {
 func (r *remote) await(ctx context.Context, c *call, body io.ReadCloser) (*wire.Message, error) {
 	events := r.newEventReader()
 	m, broken := r.consume(body, events, c)
-	for vain := 0; asFault(broken).transient && events.lastID != "" && !r.in.modern() && vain < maxResumptions; vain++ {
-		if !wire.Sleep(ctx, cmp.Or(events.retry, backoff(vain, courtesyTimeout))) {
+	for vain := 0; asFault(broken).transient && events.LastID != "" && !r.in.modern() && vain < maxResumptions; vain++ {
+		if !wire.Sleep(ctx, cmp.Or(events.Retry, backoff(vain, courtesyTimeout))) {
 			break
 		}
-		before := events.lastID
+		before := events.LastID
 		body, err := r.get(ctx, before)
 		if refused(err) || r.stale.Load() {
 			break
@@ -74,7 +78,7 @@ func (r *remote) await(ctx context.Context, c *call, body io.ReadCloser) (*wire.
 			continue
 		}
 		// A server that names a retry time closes streams on purpose, and may have nothing new yet.
-		if m, broken = r.consume(body, events, c); events.lastID != before || events.retry > 0 {
+		if m, broken = r.consume(body, events, c); events.LastID != before || events.Retry > 0 {
 			vain = -1
 		}
 	}
@@ -121,7 +125,7 @@ func (r *remote) holdStream(opened func()) {
 		defer context.AfterFunc(r.server.pool.listening, cancel)()
 	}
 	for retry := (retrier{longest: longestRestart}); retry.next(ctx); {
-		body, err := r.get(ctx, events.lastID)
+		body, err := r.get(ctx, events.LastID)
 		opened()
 		if worked && !in.link.private() {
 			in.noticeChange() // a notice may have been missed, or the server may be down
@@ -129,13 +133,11 @@ func (r *remote) holdStream(opened func()) {
 		switch {
 		case err == nil:
 			worked = true
-			if _, err := r.consume(body, events, nil); !asFault(err).transient {
-				events.lastID = "" // the event that is too large would come again
-			}
-			wire.Sleep(ctx, events.retry)
+			_, _ = r.consume(body, events, nil) // it is resumed after an event that is too large
+			wire.Sleep(ctx, events.Retry)
 		case !refused(err):
-		case events.lastID != "":
-			events.lastID = "" // it cannot resume, and may still open a new stream
+		case events.LastID != "":
+			events.LastID = "" // it cannot resume, and may still open a new stream
 		default:
 			if worked {
 				// A ping shows whether the session is gone, and if so ends the instance.

@@ -7,11 +7,12 @@ import (
 	"net/url"
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // ticket is what a holder notes in a link's lease, and a stored format. With it another
-// replica speaks in the same session of a remote server. A child's has only an id.
+// replica speaks in the same session of a remote server. That of a bound instance has only an id.
 type ticket struct {
 	ID           string      // empty until an instance has been started
 	Disk         string      `cbor:",omitzero"` // in place of all else: where an idle child has left its files
@@ -37,9 +38,9 @@ func (l *link) begin(ctx context.Context) (in *instance, err error) {
 	}
 	spent, _ := l.spent.Load().(string)
 	err = l.withHolder(ctx, func(claim cluster.Claim[ticket]) (err error) {
-		t, child := claim.Note, l.server.config.IsChild()
-		switch usable := !child && t.ID != "" && t.ID != spent; {
-		case usable:
+		t := claim.Note
+		switch {
+		case t.Location != "" && t.ID != spent:
 		case claim.Mine:
 			if in, err = l.handshake(ctx); err == nil {
 				in.ticket = rand.Text()
@@ -47,7 +48,7 @@ func (l *link) begin(ctx context.Context) (in *instance, err error) {
 				l.lease.Note(in.issue())
 			}
 			return err
-		case child:
+		case l.server.bound():
 			return unavailable(errTakenOver)
 		default:
 			t, err = l.server.pool.guests.ticket.Call(ctx, claim.Holder, ticketRequest{l.id(), l.opener, spent, l.caller.Load()})
@@ -55,9 +56,11 @@ func (l *link) begin(ctx context.Context) (in *instance, err error) {
 				return cluster.ErrMoved
 			} else if err != nil {
 				return err
+			} else if t.Location == "" {
+				return gone(errors.New("it has just changed its transport"))
 			}
 		}
-		if in, err = l.adopt(t); err == nil && claim.Mine {
+		if in, err = l.adopt(ctx, t); err == nil && claim.Mine {
 			in.listenOnce(ctx)
 		}
 		return err
@@ -77,12 +80,12 @@ func (in *instance) issue() ticket {
 	return ticket{ID: in.ticket, Session: r.sessionID(), Location: r.location.Load().String(), Version: g.version, Capabilities: g.capabilities, Instructions: g.instructions}
 }
 
-func (l *link) adopt(t ticket) (*instance, error) {
+func (l *link) adopt(ctx context.Context, t ticket) (*instance, error) {
 	location, err := url.Parse(t.Location)
 	if err != nil {
 		return nil, err
 	}
-	in, _ := l.start() // which cannot fail for a remote server
+	in, _ := l.start(ctx, config.StreamableHTTP) // which cannot fail
 	in.ticket, in.adopted = t.ID, true
 	in.shared.Store(true)
 	in.greeting.Store(&greeting{t.Version, t.Capabilities, t.Instructions, true})
@@ -107,7 +110,7 @@ func (p *Pool) serveTicket(ctx context.Context, _ cluster.Replica, req ticketReq
 	}
 	defer p.release(l)
 	l.noteCaller(req.Caller)
-	if in := l.current(); in != nil && in.ticket == req.Spent {
+	if in := l.current(); in != nil && !in.bound && in.ticket == req.Spent {
 		in.conn.(*remote).forgotten()
 	} else if in == nil && req.Spent != "" && l.spent.Load() == nil {
 		l.spent.Store(req.Spent)

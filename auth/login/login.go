@@ -3,6 +3,7 @@
 package login
 
 import (
+	"cmp"
 	"encoding/json/v2"
 	"errors"
 	"net/http"
@@ -191,12 +192,11 @@ func (c *call) profileOf(resources []string) (string, error) {
 		return "", refusal
 	}
 	path, inside := strings.CutPrefix(strings.TrimSuffix(u.Path, "/"), base.Path)
-	if name, named := strings.CutPrefix(path, "/mcp/"); inside && named && config.ValidName.MatchString(name) {
-		return name, nil
-	} else if !inside || path != "" && path != "/mcp" {
+	_, name, known := wire.SplitEndpoint(cmp.Or(path, wire.PathMCP))
+	if !inside || !known || name != "" && !config.ValidName.MatchString(name) {
 		return "", refusal
 	}
-	return "", nil
+	return name, nil
 }
 
 func sameOrigin(a, b *url.URL) bool {

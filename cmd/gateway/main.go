@@ -53,7 +53,7 @@ func rootCommand() *cobra.Command {
 	s := new(source)
 	root.PersistentFlags().StringVarP(&s.path, "config", "c", "", "the gateway's .yaml `file`, or a client's .json server list (default $GATEWAY_CONFIG, or gateway.yaml)")
 	root.PersistentFlags().StringVar(&s.DataDir, "data-dir", "", "`folder` for the secret and the audit log, in place of dataDir")
-	root.AddCommand(serveCommand(s), checkCommand(s), statusCommand(s), probeCommand(), tokenCommand(s), auditCommand(s), backupCommand(s))
+	root.AddCommand(serveCommand(s), connectCommand(), checkCommand(s), statusCommand(s), probeCommand(), tokenCommand(s), auditCommand(s), backupCommand(s))
 	root.AddCommand(keysCommand(s), blockCommand(s), unblockCommand(s), policyCommand(s), approvalsCommand(s), pinsCommand(s), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",

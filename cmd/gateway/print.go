@@ -61,7 +61,7 @@ func printReport(out io.Writer, c *config.Config, report *gateway.Report) (fault
 	fmt.Fprintln(table, "SERVER\tNAMESPACE\tTRANSPORT\tISOLATION\tSTATE\tPROTOCOL\tTOOLS\tPROMPTS\tRESOURCES\tTEMPLATES")
 	for _, s := range report.Servers {
 		key := s.Server.Key
-		row := []string{key, cmp.Or(*s.Server.Namespace, `""`), s.Server.Transport, string(s.Isolation()), string(s.State), cmp.Or(s.Version, "-")}
+		row := []string{key, cmp.Or(*s.Server.Namespace, `""`), cmp.Or(s.Transport, s.Server.Transport, "http"), string(s.Isolation()), string(s.State), cmp.Or(s.Version, "-")}
 		for _, items := range s.Items {
 			if s.State == upstream.Ready && !s.Unlisted || items != nil {
 				row = append(row, strconv.Itoa(len(items)))

@@ -47,7 +47,7 @@ func (d *daemon) stop(ctx context.Context, signals <-chan os.Signal) {
 // drain waits for running calls, those for other replicas' clients too.
 func (d *daemon) drain(ctx context.Context) {
 	_ = d.server.Shutdown(ctx)
-	for ctx.Err() == nil && (d.replicas.Busy() || d.replicas.Shared() && d.gateway.Busy()) {
+	for ctx.Err() == nil && (d.front.Busy() || d.replicas.Busy() || d.replicas.Shared() && d.gateway.Busy()) {
 		wire.Sleep(ctx, 10*time.Millisecond)
 	}
 }

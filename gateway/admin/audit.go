@@ -136,7 +136,7 @@ func (a *api) export(c *call) error {
 		defer release()
 		out.name = "audit-" + c.req.Began.UTC().Format("2006-01-02-150405") + "." + format
 		r.Progress = func(float64) {
-			if time.Since(out.written) > keepAlive && time.Since(c.req.Began) > keepAlive {
+			if time.Since(out.written) > wire.KeepAlive && time.Since(c.req.Began) > wire.KeepAlive {
 				_ = records.Flush()            // the next write fails too
 				_, _ = out.Write([]byte("\n")) // which readers of both formats skip
 			}
@@ -188,7 +188,7 @@ func (a *api) tail(c *call) error {
 				return err
 			case record != nil:
 				_ = records.Write(r.fit(record)) // a client that has gone ends the context
-			case records.Flush() == nil && time.Since(out.written) > keepAlive:
+			case records.Flush() == nil && time.Since(out.written) > wire.KeepAlive:
 				_, _ = out.Write([]byte("\n"))
 			}
 		}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -67,7 +68,7 @@ func (a *api) status(c *call) error {
 			}
 			all.Servers = append(all.Servers, Server{
 				Key: s.Server.Key, State: string(s.State), Protocol: s.Version, Problem: s.Problem,
-				Namespace: *s.Server.Namespace, Transport: s.Server.Transport, Isolation: s.Isolation(), Pinned: s.Server.Pin,
+				Namespace: *s.Server.Namespace, Transport: cmp.Or(s.Transport, s.Server.Transport, "http"), Isolation: s.Isolation(), Pinned: s.Server.Pin,
 				Tools: len(s.Items[wire.Tool]), Prompts: len(s.Items[wire.Prompt]), Resources: len(s.Items[wire.Resource]) + len(s.Items[wire.Template]),
 				Invalid: s.Withheld, LastError: trouble.LastError, LastErrorAt: trouble.At, Stderr: trouble.Stderr,
 			})

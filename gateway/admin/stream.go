@@ -13,9 +13,6 @@ import (
 // TypeLines is JSON Lines.
 const TypeLines = "application/x-ndjson"
 
-// keepAlive is well under the idle limit of common proxies.
-const keepAlive = 15 * time.Second
-
 // patientWriter gives up on a client that has stopped reading.
 type patientWriter struct {
 	w     http.ResponseWriter

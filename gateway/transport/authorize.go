@@ -10,10 +10,9 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/authserver"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
-
-const metadataPath = "/.well-known/oauth-protected-resource"
 
 // site is what the HTTP interface takes from one config.
 type site struct {
@@ -47,7 +46,10 @@ func newSite(c *config.Config) *site {
 // base returns the gateway's URL.
 func (s *site) base(r *http.Request) string { return cmp.Or(s.PublicURL, ownOrigin(r)) }
 
-func endpointOf(profile string) string { return strings.TrimSuffix("/mcp/"+profile, "/") }
+// endpointOf returns the path of a profile, which may be none, at a transport, which by default is Streamable HTTP.
+func endpointOf(transport, profile string) string {
+	return strings.TrimSuffix(cmp.Or(transport, wire.PathMCP)+"/"+profile, "/")
+}
 
 // authenticate finds the request's caller. A refusal comes with its challenge.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization#error-handling
@@ -89,6 +91,9 @@ func (in *inbound) authenticateSelf(credential string) *refusal {
 }
 
 func (in *inbound) challenge(code string, scopes []string) {
+	if in.w == nil { // a message on a WebSocket
+		return
+	}
 	challenge := `Bearer realm="` + wire.Product + `"`
 	if code != "" {
 		challenge += `, error="` + code + `"`
@@ -98,32 +103,23 @@ func (in *inbound) challenge(code string, scopes []string) {
 	}
 	if len(in.site.issuers) > 0 {
 		// Under a path prefix this is not the well-known place, but it is one that the proxy is sure to pass on.
-		challenge += `, resource_metadata="` + in.site.base(in.r) + metadataPath + endpointOf(in.req.Profile) + `"`
+		challenge += `, resource_metadata="` + in.site.base(in.r) + authserver.ResourcePath + endpointOf(in.path, in.req.Profile) + `"`
 	}
 	in.w.Header().Set("WWW-Authenticate", challenge)
-}
-
-// resourceMetadata is the document of RFC 9728.
-type resourceMetadata struct {
-	Resource string   `json:"resource"`
-	Name     string   `json:"resource_name"`
-	Issuers  []string `json:"authorization_servers"`
-	Scopes   []string `json:"scopes_supported,omitempty"`
-	Methods  []string `json:"bearer_methods_supported"`
 }
 
 // serveMetadata tells clients where to get a token. It answers for any name of a profile, so that strangers learn none.
 func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	site := s.site.Load()
-	path := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, metadataPath), "/")
-	if rest, prefixed := strings.CutPrefix(path, site.prefix+"/mcp"); prefixed {
-		path = "/mcp" + rest
+	path := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, authserver.ResourcePath), "/")
+	transport, profile, known := wire.SplitEndpoint(strings.TrimPrefix(path, site.prefix))
+	if !known { // a proxy has taken the prefix off, which may be like a transport's path
+		transport, profile, known = wire.SplitEndpoint(cmp.Or(path, wire.PathMCP))
 	}
-	profile, _ := strings.CutPrefix(path, "/mcp/")
-	if path == "" || path == "/mcp" || path == site.prefix {
-		profile = ""
+	if path == site.prefix {
+		transport, profile, known = "", "", true
 	}
-	if len(site.issuers) == 0 || profile != "" && !config.ValidName.MatchString(profile) {
+	if len(site.issuers) == 0 || !known || profile != "" && !config.ValidName.MatchString(profile) {
 		http.NotFound(w, r)
 		return
 	} else if refused := site.guard.checkHost(r); refused != nil {
@@ -137,5 +133,5 @@ func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNoContent)
 		return
 	}
-	publish(w, resourceMetadata{Resource: site.base(r) + endpointOf(profile), Name: "MCP Gateway", Issuers: site.issuers, Scopes: site.scopes, Methods: []string{"header"}})
+	publish(w, authserver.Resource{Resource: site.base(r) + endpointOf(transport, profile), Name: "MCP Gateway", Issuers: site.issuers, Scopes: site.scopes, Methods: []string{"header"}})
 }

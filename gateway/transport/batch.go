@@ -15,55 +15,81 @@ const (
 	maxBatch     = 100
 )
 
-// postBatch takes each entry of a batch along the path by itself, side by side.
+var errNoBatches = wire.Errorf(wire.CodeInvalidRequest, "a batch is possible only in a session of revision %s", batchVersion)
+
+// batch is the entries of one, each of which takes the path by itself.
+type batch struct {
+	entries  []inbound
+	messages []*wire.Message
+	faults   []error // of those that cannot be read
+	requests []session.Owed
+}
+
+func (in *inbound) parseBatch(body []byte) (*batch, *refusal) {
+	if in.req.Client.Version != batchVersion {
+		return nil, badRequest(errNoBatches)
+	}
+	texts, err := wire.ParseArrayUpTo(body, maxBatch)
+	switch {
+	case err != nil && wire.AsError(err).Outcome == wire.OutcomeLimited:
+		return nil, badRequest(wire.Limited("a batch can have %d messages", maxBatch))
+	case err != nil:
+		return nil, refuse(http.StatusBadRequest, wire.CodeParse, "the batch is not valid JSON")
+	case len(texts) == 0:
+		return nil, refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "the batch is empty")
+	}
+	b := &batch{entries: slices.Repeat([]inbound{*in}, len(texts)), messages: make([]*wire.Message, len(texts)), faults: make([]error, len(texts))}
+	for i, text := range texts {
+		if b.messages[i], b.faults[i] = b.entries[i].parse(text); b.faults[i] != nil {
+			b.requests = append(b.requests, session.Owed{ID: b.entries[i].responseID()})
+		} else if isRequest(b.messages[i]) {
+			b.requests = append(b.requests, idOnly(b.messages[i]))
+		}
+	}
+	return b, nil
+}
+
+func isRequest(m *wire.Message) bool { return m.ID != nil && !m.IsResponse() }
+
+// run runs the requests side by side, and returns their responses.
+func (b *batch) run(s *session.Session, peer wire.Peer) []*wire.Message {
+	responses := make([]*wire.Message, len(b.entries))
+	var running sync.WaitGroup
+	for i, m := range b.messages {
+		switch entry := &b.entries[i]; {
+		case b.faults[i] != nil:
+			responses[i] = entry.refused(b.faults[i])
+		case isRequest(m):
+			running.Go(func() { responses[i] = entry.request(s, m, peer) })
+		default:
+			entry.take(s, m)
+		}
+	}
+	running.Wait()
+	return slices.DeleteFunc(responses, func(m *wire.Message) bool { return m == nil })
+}
+
+func arrayOf(responses []*wire.Message) wire.Value {
+	values := make([]wire.Value, len(responses))
+	for i, m := range responses {
+		values[i] = m.Line()
+	}
+	return wire.Array(values)
+}
+
 func (in *inbound) postBatch(body []byte) *refusal {
-	notOffered := refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "a batch is possible only in a session of revision %s", batchVersion)
 	if in.header(wire.HeaderSession) == "" || wire.IsModern(in.header(wire.HeaderVersion)) {
-		return notOffered
+		return badRequest(errNoBatches)
 	}
 	s, refused := in.session()
 	if refused != nil {
 		return refused
-	} else if in.req.Client.Version != batchVersion {
-		return notOffered
 	}
-	entries, err := wire.ParseArrayUpTo(body, maxBatch)
-	switch {
-	case err != nil && wire.AsError(err).Outcome == wire.OutcomeLimited:
-		return badRequest(wire.Limited("a batch can have %d messages", maxBatch))
-	case err != nil:
-		return refuse(http.StatusBadRequest, wire.CodeParse, "the batch is not valid JSON")
-	case len(entries) == 0:
-		return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "the batch is empty")
+	b, refused := in.parseBatch(body)
+	if refused != nil {
+		return refused
 	}
-
-	parsed, messages, responses := make([]inbound, len(entries)), make([]*wire.Message, len(entries)), make([]*wire.Message, len(entries))
-	var requests []session.Owed
-	for i, text := range entries {
-		parsed[i] = *in
-		switch m, err := parsed[i].parse(text); {
-		case err != nil:
-			responses[i] = wire.Response(parsed[i].responseID(), wire.Result{}, in.server.gateway.Record(&parsed[i].req, err))
-			requests = append(requests, session.Owed{ID: responses[i].ID})
-		case m.ID != nil && !m.IsResponse():
-			requests = append(requests, session.Owed{ID: m.ID, Method: m.Method})
-			fallthrough
-		default:
-			messages[i] = m
-		}
-	}
-	peer := in.newLegacyPeer(s, requests...)
-	var running sync.WaitGroup
-	for i, m := range messages {
-		switch {
-		case m == nil:
-		case m.ID == nil || m.IsResponse():
-			parsed[i].take(s, m)
-		default:
-			running.Go(func() { responses[i] = parsed[i].request(s, m, peer) })
-		}
-	}
-	running.Wait()
-	peer.finishBatch(slices.DeleteFunc(responses, func(m *wire.Message) bool { return m == nil }))
+	peer := in.newLegacyPeer(s, b.requests...)
+	peer.finishBatch(b.run(s, peer))
 	return nil
 }

@@ -3,22 +3,26 @@ package transport
 import (
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/session"
 )
 
 const allowedMethods = "POST, GET, DELETE, OPTIONS"
 
-// inbound is one HTTP request to the MCP endpoint, with what is known of it so far.
+// inbound is one HTTP request to an endpoint, or one message on a channel, with what is known of it so far.
 type inbound struct {
 	server *Server
 	site   *site
-	w      http.ResponseWriter
+	path   string              // of its transport
+	w      http.ResponseWriter // nil for a message that has no HTTP response of its own here
 	r      *http.Request
+	query  url.Values
 	req    wire.Request
 	id     wire.Value  // of its JSON-RPC message
 	meta   wire.Object // that message's whole _meta
@@ -63,15 +67,24 @@ func (in *inbound) admit(methods string) *refusal {
 		in.w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	if refused := in.authenticate(in.header("Authorization")); refused != nil {
+	if refused := in.authenticate(in.credential()); refused != nil {
 		return refused
 	}
 	return in.narrow()
 }
 
-func (in *inbound) serve() *refusal {
-	if refused := in.admit(allowedMethods); refused != nil {
+// admitMessage is admit for a request that may have one.
+func (in *inbound) admitMessage(methods string) *refusal {
+	refused := in.admit(methods)
+	if refused != nil {
 		in.peek()
+	}
+	return refused
+}
+
+// serve serves Streamable HTTP.
+func (in *inbound) serve() *refusal {
+	if refused := in.admitMessage(allowedMethods); refused != nil {
 		return refused
 	}
 	switch modern := wire.IsModern(in.header(wire.HeaderVersion)); {
@@ -82,7 +95,7 @@ func (in *inbound) serve() *refusal {
 	case in.r.Method == http.MethodGet && !modern && in.header(wire.HeaderSession) != "":
 		return in.get()
 	case in.r.Method == http.MethodDelete && !modern && in.header(wire.HeaderSession) != "":
-		return in.delete()
+		return in.delete(in.session())
 	}
 	in.w.Header().Set("Allow", "POST, OPTIONS")
 	return refuse(http.StatusMethodNotAllowed, wire.CodeInvalidRequest,
@@ -93,10 +106,15 @@ func (in *inbound) serve() *refusal {
 func (in *inbound) peek() {
 	if size := in.r.ContentLength; 0 < size && size <= 16<<10 {
 		if body, refused := in.readBody(); refused == nil {
-			m, _ := wire.ParseClient(body, in.site.Limits.MessageDepth)
-			in.id, in.req.Method, in.req.Params = m.ID, m.Method, m.Params.Without("arguments")
+			in.name(body)
 		}
 	}
+}
+
+// name takes from a message that is refused what its record and its response need.
+func (in *inbound) name(text []byte) {
+	m, _ := wire.ParseClient(text, in.site.Limits.MessageDepth)
+	in.id, in.req.Method, in.req.Params = m.ID, m.Method, m.Params.Without("arguments")
 }
 
 func (in *inbound) readBody() (body []byte, _ *refusal) {
@@ -112,11 +130,15 @@ func (in *inbound) readBody() (body []byte, _ *refusal) {
 	}
 	switch {
 	case size > int64(limit) || len(body) > int(limit):
-		return nil, &refusal{http.StatusRequestEntityTooLarge, wire.Limited("the message is larger than %v (limits.messageSize)", limit)}
+		return nil, in.tooLarge()
 	case err != nil:
 		return nil, refuse(http.StatusBadRequest, wire.CodeParse, "the request's body ended early")
 	}
 	return body, nil
+}
+
+func (in *inbound) tooLarge() *refusal {
+	return &refusal{http.StatusRequestEntityTooLarge, wire.Limited("the message is larger than %v (limits.messageSize)", in.site.Limits.MessageSize)}
 }
 
 // checkType refuses a body that is not plain JSON.
@@ -150,11 +172,15 @@ func (in *inbound) post() *refusal {
 		return badRequest(err)
 	}
 	// A client's generation comes from its version, before its method.
-	if version := in.header(wire.HeaderVersion); in.meta.Has(wire.MetaVersion) && !wire.IsLegacy(in.meta.Text(wire.MetaVersion)) ||
-		wire.IsModern(version) {
+	if in.namesModern() || wire.IsModern(in.header(wire.HeaderVersion)) {
 		return in.postModern(m)
 	}
 	return in.postLegacy(m)
+}
+
+// namesModern reports whether the message names a revision that has no handshake.
+func (in *inbound) namesModern() bool {
+	return in.meta.Has(wire.MetaVersion) && !wire.IsLegacy(in.meta.Text(wire.MetaVersion))
 }
 
 // hopKeys are the members of _meta that describe the hop from the client alone. A
@@ -177,6 +203,11 @@ func (in *inbound) parse(text []byte) (*wire.Message, error) {
 	}
 	in.req.Trace = telemetry.TraceOfMessage(in.req.Trace, m.ID, in.meta)
 	return m, wire.Unambiguous(in.meta)
+}
+
+// idOnly returns a request as a stream that owes its answer keeps it.
+func idOnly(m *wire.Message) session.Owed {
+	return session.Owed{ID: slices.Clone(m.ID), Method: m.Method}
 }
 
 // accepts reports which forms of answer the client takes. With no Accept it takes any.

@@ -28,7 +28,7 @@ func (in *inbound) postLegacy(m *wire.Message) *refusal {
 		}
 		return refused
 	}
-	if m.ID == nil || m.IsResponse() {
+	if !isRequest(m) {
 		in.take(s, m)
 		in.w.WriteHeader(http.StatusAccepted)
 		return nil
@@ -38,21 +38,29 @@ func (in *inbound) postLegacy(m *wire.Message) *refusal {
 	return nil
 }
 
-// initialize starts a new session, whatever session id the request still carries.
-func (in *inbound) initialize(m *wire.Message) *refusal {
+// introduce takes in what a client says of itself in initialize.
+func (in *inbound) introduce(m *wire.Message) error {
 	client := &in.req.Client
 	client.Name, client.Version = wire.ClientName(m.Params.Get("clientInfo")), m.Params.Text("protocolVersion")
 	if client.Version == "" {
-		return refuse(http.StatusBadRequest, wire.CodeInvalidParams, `initialize needs a "protocolVersion"`)
+		return wire.Errorf(wire.CodeInvalidParams, `initialize needs a "protocolVersion"`)
 	} else if !wire.IsLegacy(client.Version) {
 		client.Version = wire.LegacyVersion
 	}
 	const largestCapabilities = 16 << 10 // they are kept for as long as the session
 	if len(m.Params.Get("capabilities")) > largestCapabilities {
-		return badRequest(wire.Limited("the client's capabilities are larger than %d bytes", largestCapabilities))
+		return wire.Limited("the client's capabilities are larger than %d bytes", largestCapabilities)
 	}
 	client.Capabilities.Object = m.Params.Child("capabilities")
-	s, id, err := in.server.sessions.Create(in.req.Caller.User(), *client)
+	return nil
+}
+
+// initialize starts a new session, whatever session id the request still carries.
+func (in *inbound) initialize(m *wire.Message) *refusal {
+	if err := in.introduce(m); err != nil {
+		return badRequest(err)
+	}
+	s, id, err := in.server.sessions.Create(in.req.Caller.User(), in.req.Client)
 	if err != nil {
 		return refusalOf(err)
 	}
@@ -79,8 +87,16 @@ func (in *inbound) session() (*session.Session, *refusal) {
 		return nil, refuse(http.StatusBadRequest, wire.CodeInvalidRequest,
 			"the request has no %s header: start a session with initialize, or name revision %s in _meta", wire.HeaderSession, wire.ModernVersion)
 	}
+	return in.sessionWithID(id)
+}
+
+// sessionWithID is session for any transport. A session is known only to those of its own kind.
+func (in *inbound) sessionWithID(id string) (*session.Session, *refusal) {
 	in.req.Session = session.Digest(id)
 	s, err := in.server.sessions.Get(in.req.Owner())
+	if err == nil && s.HasChannel() == (in.path == wire.PathMCP) {
+		err = session.ErrUnknown
+	}
 	if err != nil {
 		return nil, refusalOf(err)
 	}
@@ -88,8 +104,8 @@ func (in *inbound) session() (*session.Session, *refusal) {
 	return s, nil
 }
 
-func (in *inbound) delete() *refusal {
-	s, refused := in.session()
+// delete ends a session, unless finding it was refused.
+func (in *inbound) delete(s *session.Session, refused *refusal) *refusal {
 	if refused != nil {
 		return refused
 	}
@@ -134,6 +150,10 @@ var modernOnly = []string{wire.Discover, wire.Listen, wire.UpdateTask}
 func (in *inbound) request(s *session.Session, m *wire.Message, peer wire.Peer) *wire.Message {
 	ctx, end, done := s.Run(m.ID)
 	defer done()
+	return in.requestWithin(ctx, end, s, m, peer)
+}
+
+func (in *inbound) requestWithin(ctx context.Context, end context.CancelCauseFunc, s *session.Session, m *wire.Message, peer wire.Peer) *wire.Message {
 	result, err := in.handleLegacy(ctx, end, s, peer)
 	if task := result.LegacyTask(); task != nil && in.req.TakesTasks() {
 		_ = s.AddTask(task.Text("taskId")) // the client has its id, even if tasks/list will not

@@ -20,8 +20,13 @@ type legacyPeer struct {
 	forTask bool
 }
 
+func (in *inbound) legacyPeer(s *session.Session) *legacyPeer {
+	return &legacyPeer{server: in.server, session: s, roles: in.req.Caller.Roles, forTask: in.req.TakesTasks()}
+}
+
+// newLegacyPeer returns that of a POST with these requests.
 func (in *inbound) newLegacyPeer(s *session.Session, requests ...session.Owed) *legacyPeer {
-	p := &legacyPeer{server: in.server, session: s, roles: in.req.Caller.Roles, forTask: in.req.TakesTasks()}
+	p := in.legacyPeer(s)
 	p.init(in, legacyPatience, func() *session.Stream { return s.NewCallStream(p.roles, requests) })
 	return p
 }

@@ -20,7 +20,7 @@ type listener struct {
 	server  *Server
 	session *session.Session
 	roles   []string
-	stream  *session.Stream
+	stream  *session.Stream // the session's channel, if it has one
 	ctx     context.Context
 	cancel  context.CancelFunc
 	served  atomic.Bool // a GET has read from it
@@ -74,15 +74,22 @@ func (s *Server) holdListener(req *wire.Request) (l *listener, release func(), _
 
 func (s *Server) startListener(home context.Context, of *session.Session, req wire.Request) *listener {
 	roles := req.Caller.Roles
-	l := &listener{server: s, session: of, roles: roles, stream: of.NewOwnStream(roles), watches: map[string]context.CancelFunc{}}
+	l := &listener{server: s, session: of, roles: roles, watches: map[string]context.CancelFunc{}}
+	channel := s.channels[of.Owner].get()
+	if channel != nil {
+		l.stream = channel.Stream
+	} else {
+		l.stream = of.NewOwnStream(roles)
+	}
 	l.ctx, l.cancel = context.WithCancel(home)
 	l.idle = time.AfterFunc(session.ReplayTime, l.cancel)
 	req.Method, req.Params, req.Meta = wire.Listen, everyList, nil
 	go func() {
 		// With no reply of its own, this peer delivers to the listener's stream.
 		_, _ = s.gateway.Handle(l.ctx, &req, &legacyPeer{server: s, session: of, roles: roles})
-		l.cancel()
-		l.stream.Close()
+		if l.cancel(); channel == nil {
+			l.stream.Close()
+		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if l.idle.Stop(); s.listeners[of.Owner] == l {
@@ -179,13 +186,17 @@ func (s *Server) subscribeHere(ctx context.Context, req *wire.Request) (recorded
 
 // announceAll makes up for what was missed and is gone: anything may have changed.
 func (l *listener) announceAll() {
-	for _, kind := range wire.Kinds[:wire.Template] {
-		l.stream.Append((&wire.Message{Method: kind.Changed}).Line())
-	}
+	announceLists(l.stream)
 	if l.served.Load() { // a new listener announces each resource as it subscribes
 		for _, uri := range l.session.Subscriptions() {
 			l.announce(uri)
 		}
+	}
+}
+
+func announceLists(on *session.Stream) {
+	for _, kind := range wire.Kinds[:wire.Template] {
+		on.Append((&wire.Message{Method: kind.Changed}).Line())
 	}
 }
 

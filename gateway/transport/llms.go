@@ -25,7 +25,7 @@ func (in *inbound) describe() *refusal {
 	if in.req.Profile != "" {
 		query.Set("profile", in.req.Profile)
 	}
-	endpoint, call := base+endpointOf(in.req.Profile), strings.TrimSuffix(base+toolsPath+"/call?"+query.Encode(), "?")
+	endpoint, call := base+endpointOf(wire.PathMCP, in.req.Profile), strings.TrimSuffix(base+toolsPath+"/call?"+query.Encode(), "?")
 	var page strings.Builder
 	fmt.Fprintf(&page, "# MCP Gateway\n\n> The tools, prompts and resources that you may use here.\n\n"+
 		"A client of MCP connects to <%s>. Any other agent gets a tool's schema from its link, and posts its `tool_calls` to <%s>. "+

@@ -17,9 +17,9 @@ import (
 
 // metrics is what the HTTP interface counts, and the page of all that is counted.
 type metrics struct {
-	page                          http.Handler
-	callStreams, listeningStreams prometheus.Gauge
-	replayed, lost                prometheus.Counter
+	page                                          http.Handler
+	callStreams, listeningStreams, channelStreams prometheus.Gauge
+	replayed, lost                                prometheus.Counter
 }
 
 func newMetrics(registry *prometheus.Registry) metrics {
@@ -30,7 +30,7 @@ func newMetrics(registry *prometheus.Registry) metrics {
 	}, []string{"result"})
 	return metrics{
 		page:        promhttp.HandlerFor(registry, promhttp.HandlerOpts{EnableOpenMetrics: true, CoalesceGather: true, ErrorHandling: promhttp.ContinueOnError}),
-		callStreams: streams.WithLabelValues("call"), listeningStreams: streams.WithLabelValues("listening"),
+		callStreams: streams.WithLabelValues("call"), listeningStreams: streams.WithLabelValues("listening"), channelStreams: streams.WithLabelValues("channel"),
 		replayed: resumptions.WithLabelValues("replayed"), lost: resumptions.WithLabelValues("lost"),
 	}
 }
@@ -39,7 +39,7 @@ func newMetrics(registry *prometheus.Registry) metrics {
 func (m *metrics) countResumption(err error) {
 	if err == nil {
 		m.replayed.Inc()
-	} else if errors.Is(err, session.ErrGone) {
+	} else if errors.Is(err, session.ErrGone) || errors.Is(err, session.ErrNoSuchPlace) {
 		m.lost.Inc()
 	}
 }

@@ -20,14 +20,14 @@ var legacyOnly = []string{wire.Initialize, wire.Ping, wire.Subscribe, wire.Unsub
 // postModern serves a message of the stateless generation.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http
 func (in *inbound) postModern(m *wire.Message) *refusal {
-	in.req.Client = wire.Client{Name: wire.ClientName(in.meta.Get(wire.MetaClientInfo)), Version: wire.ModernVersion}
+	in.introduceModern()
 	switch {
 	case m.IsResponse():
 		return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "a client of revision %s sends no responses", wire.ModernVersion)
 	case m.ID == nil:
 		return in.accept()
 	}
-	if refused := in.checkModern(m); refused != nil {
+	if refused := in.checkModern(m, in.r.Header); refused != nil {
 		return refused
 	}
 	ctx, peer := in.r.Context(), &modernPeer{level: in.req.LogLevel} // a closed or broken stream cancels the call
@@ -45,9 +45,18 @@ func (in *inbound) postModern(m *wire.Message) *refusal {
 		peer.subscription = m.ID
 	}
 	result, err := in.server.gateway.Handle(ctx, &in.req, peer)
+	out.finish(peer.response(m, result, err))
+	return nil
+}
+
+func (in *inbound) introduceModern() {
+	in.req.Client = wire.Client{Name: wire.ClientName(in.meta.Get(wire.MetaClientInfo)), Version: wire.ModernVersion}
+}
+
+// response returns the answer to a request, with the status that it has over HTTP.
+func (p *modernPeer) response(m *wire.Message, result wire.Result, err error) (int, *wire.Message) {
 	if err == nil {
-		out.finish(http.StatusOK, &wire.Message{ID: m.ID, Result: modernResult(m.Method, result, peer.subscription)})
-		return nil
+		return http.StatusOK, &wire.Message{ID: m.ID, Result: modernResult(m.Method, result, p.subscription)}
 	}
 	e, status := wire.AsError(err), http.StatusOK
 	switch e.Code {
@@ -58,8 +67,7 @@ func (in *inbound) postModern(m *wire.Message) *refusal {
 	case wire.CodeHeaderMismatch, wire.CodeMissingCapability, wire.CodeUnsupportedVersion:
 		status = http.StatusBadRequest
 	}
-	out.finish(status, &wire.Message{ID: m.ID, Error: e})
-	return nil
+	return status, &wire.Message{ID: m.ID, Error: e}
 }
 
 // accept records a notification that calls for nothing.
@@ -69,28 +77,28 @@ func (in *inbound) accept() *refusal {
 	return nil
 }
 
-// checkModern compares a request's headers with its body, and takes in its _meta.
-func (in *inbound) checkModern(m *wire.Message) *refusal {
+// checkModern takes in a request's _meta, and compares its body with its headers, unless the transport has none.
+func (in *inbound) checkModern(m *wire.Message, headers http.Header) *refusal {
 	mismatch := func(header, with string) *refusal {
 		return refuse(http.StatusBadRequest, wire.CodeHeaderMismatch, "the header %s is missing, or differs from %s", header, with)
 	}
-	headers, version := in.r.Header, in.meta.Text(wire.MetaVersion)
+	version := in.meta.Text(wire.MetaVersion)
 	capabilities, err := wire.ParseObject(in.meta.Get(wire.MetaCapabilities))
 	switch {
 	case version == "":
 		return refuse(http.StatusBadRequest, wire.CodeInvalidParams, "_meta needs %q", wire.MetaVersion)
-	case !slices.Equal(headers[wire.HeaderVersion], []string{version}):
+	case headers != nil && !slices.Equal(headers[wire.HeaderVersion], []string{version}):
 		return mismatch(wire.HeaderVersion, "the version in _meta")
 	case !wire.IsModern(version):
 		return unsupportedVersion(version)
 	case capabilities == nil || err != nil:
 		return refuse(http.StatusBadRequest, wire.CodeInvalidParams, "_meta needs %q, as an object", wire.MetaCapabilities)
-	case !slices.Equal(headers[wire.HeaderMethod], []string{m.Method}):
+	case headers != nil && !slices.Equal(headers[wire.HeaderMethod], []string{m.Method}):
 		return mismatch(wire.HeaderMethod, "the method")
 	case slices.Contains(legacyOnly, m.Method):
 		return &refusal{http.StatusNotFound, wire.UnknownMethod(m.Method)}
 	}
-	if name, mirrored := wire.MirroredName(m.Method, m.Params); mirrored && name != "" {
+	if name, mirrored := wire.MirroredName(m.Method, m.Params); mirrored && name != "" && headers != nil {
 		if header, ok := wire.DecodeHeader(headers[wire.HeaderName]); !ok || header != name {
 			return mismatch(wire.HeaderName, "the name in params")
 		}
@@ -101,7 +109,9 @@ func (in *inbound) checkModern(m *wire.Message) *refusal {
 			return badRequest(invalid)
 		}
 	}
-	in.req.Client.Capabilities.Object, in.req.Header = capabilities, headers.Values
+	if in.req.Client.Capabilities.Object = capabilities; headers != nil {
+		in.req.Header = headers.Values
+	}
 	return nil
 }
 

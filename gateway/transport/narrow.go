@@ -15,6 +15,13 @@ const (
 	maxAllowedName        = 256
 )
 
+var withoutMarks = strings.NewReplacer("_", "", "-", "", "[]", "")
+
+// allowedToolsQuery returns the part of a URL that narrows to these tools.
+func allowedToolsQuery(names []string) string {
+	return allowedToolsParameter + "=" + strings.ReplaceAll(url.QueryEscape(strings.Join(names, ",")), "%2C", ",")
+}
+
 // narrow takes in the profile and the tools that the request's URL names.
 func (in *inbound) narrow() *refusal {
 	if name := in.req.Profile; name != "" && in.site.Profiles[name] == nil {
@@ -26,8 +33,9 @@ func (in *inbound) narrow() *refusal {
 	if err != nil { // what cannot be read may have been meant to narrow
 		return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "the URL's query cannot be read: part the names in %s with commas", allowedToolsParameter)
 	}
+	in.query = query
 	for key := range query {
-		if plain := strings.NewReplacer("_", "", "-", "", "[]", "").Replace(key); key != allowedToolsParameter && strings.EqualFold(plain, "allowedtools") {
+		if key != allowedToolsParameter && strings.EqualFold(withoutMarks.Replace(key), "allowedtools") {
 			return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "the URL has %q: did you mean %s?", key, allowedToolsParameter)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -101,57 +100,32 @@ func (in *inbound) callFunctions() *refusal {
 	if refused != nil {
 		return refused
 	}
-	messages, out := make([]wire.Value, len(calls)), deadlineWriter{w: in.w}
-	// JSON may start with blank lines, which keep a proxy from giving up on a long call.
-	stop := every(keepAlive, func() {
-		in.w.Header()["Content-Type"], in.w.Header()["X-Accel-Buffering"] = contentJSON, streamHeaders["X-Accel-Buffering"]
-		out.write([]byte("\n"))
-		out.flush()
-	})
-	var running sync.WaitGroup
+	messages, answered := make([]wire.Value, len(calls)), make(chan struct{}, len(calls))
 	for i, call := range calls {
 		one := *in
-		run := func() {
+		workers.run(func() {
 			messages[i] = wire.Object{wire.Text("role", "tool"), wire.Field("tool_call_id", call.Get("id")), wire.Text("content", one.callFunction(call))}.Value()
-		}
-		if i < len(calls)-1 {
-			running.Go(run)
-		} else {
-			run()
+			answered <- struct{}{}
+		})
+	}
+	out, idle, begun := deadlineWriter{w: in.w}, time.NewTicker(wire.KeepAlive), false
+	defer idle.Stop()
+	for left := len(calls); left > 0; {
+		select {
+		case <-answered:
+			left--
+		case <-idle.C: // JSON may start with blank lines, which keep a proxy from giving up on a long call
+			in.w.Header()["Content-Type"], in.w.Header()["X-Accel-Buffering"], begun = contentJSON, streamHeaders["X-Accel-Buffering"], true
+			out.write([]byte("\n"))
+			out.flush()
 		}
 	}
-	running.Wait()
-	if body := (wire.Object{wire.Field("messages", wire.Array(messages))}).Value(); stop() {
+	if body := (wire.Object{wire.Field("messages", wire.Array(messages))}).Value(); begun {
 		out.write(body)
 	} else {
 		writeBody(in.w, http.StatusOK, [][]byte{body})
 	}
 	return nil
-}
-
-// every runs do at each interval, until stop returns. That reports whether it ever has.
-func every(interval time.Duration, do func()) (stop func() bool) {
-	var mu sync.Mutex
-	var timer *time.Timer
-	var stopped, ran bool
-	mu.Lock()
-	defer mu.Unlock()
-	timer = time.AfterFunc(interval, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if !stopped {
-			ran = true
-			do()
-			timer.Reset(interval)
-		}
-	})
-	return func() bool {
-		mu.Lock()
-		defer mu.Unlock()
-		stopped = true
-		timer.Stop()
-		return ran
-	}
 }
 
 const errorMark = "Error: "

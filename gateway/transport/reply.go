@@ -33,6 +33,16 @@ func (r *reply) init(in *inbound, patience time.Duration, newStream func() *sess
 	}
 }
 
+// initOn prepares a reply whose messages go on a stream that is there already, and that it does not end.
+func (r *reply) initOn(stream *session.Stream) { r.stream, r.events = stream, true }
+
+// mute has it send nothing more.
+func (r *reply) mute() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.finished = true
+}
+
 func (r *reply) stopTimer() {
 	if r.timer != nil {
 		r.timer.Stop()
@@ -101,11 +111,7 @@ func (r *reply) finishBatch(responses []*wire.Message) {
 		r.in.w.WriteHeader(http.StatusAccepted)
 		return
 	}
-	values := make([]wire.Value, len(responses))
-	for i, m := range responses {
-		values[i] = m.Bytes()
-	}
-	writeBody(r.in.w, http.StatusOK, [][]byte{wire.Array(values)})
+	writeBody(r.in.w, http.StatusOK, [][]byte{arrayOf(responses)})
 }
 
 var (

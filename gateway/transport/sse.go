@@ -2,139 +2,129 @@ package transport
 
 import (
 	"context"
-	"errors"
+	"io"
 	"maps"
 	"net/http"
-	"slices"
-	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
+	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/session"
 )
 
-const (
-	// keepAlive is well under the idle limit of common proxies.
-	keepAlive = 15 * time.Second
-	// A client must take each writeChunk within writeTimeout. A response has no deadline as a whole.
-	writeChunk, writeTimeout = 1 << 20, 30 * time.Second
-)
+const sessionParameter = "sessionId"
 
-// deadlineWriter writes a response, and gives up on a client that has stopped reading.
-type deadlineWriter struct {
-	w   http.ResponseWriter
-	err error
-	// allowed is how much may be written before the deadline is moved on.
-	allowed int
-}
-
-func (d *deadlineWriter) write(b []byte) {
-	for part := range slices.Chunk(b, writeChunk) {
-		if d.allowed -= len(part); d.allowed < 0 {
-			d.allowed = writeChunk
-			_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(writeTimeout))
-		}
-		if d.err == nil {
-			_, d.err = d.w.Write(part)
-		}
+// serveSSE serves the transport HTTP+SSE.
+// https://modelcontextprotocol.io/specification/2024-11-05/basic/transports#http-with-sse
+func (in *inbound) serveSSE() *refusal {
+	if refused := in.admitMessage("GET, POST, OPTIONS"); refused != nil {
+		return refused
 	}
-}
-
-// flush sends what is written, and lifts the deadline for the wait that follows.
-func (d *deadlineWriter) flush() {
-	controller := http.NewResponseController(d.w)
-	if d.err == nil {
-		d.err = controller.Flush()
+	switch id := in.query.Get(sessionParameter); {
+	case in.r.Method == http.MethodOptions:
+		return nil
+	case in.r.Method == http.MethodGet:
+		return in.streamChannel()
+	case in.r.Method == http.MethodPost && id != "":
+		return in.postMessage(id, 0)
 	}
-	d.allowed = 0
-	_ = controller.SetWriteDeadline(time.Time{})
+	// On this status a client that has tried Streamable HTTP falls back.
+	in.w.Header().Set("Allow", "GET, OPTIONS")
+	return refuse(http.StatusMethodNotAllowed, wire.CodeInvalidRequest,
+		"this is an HTTP+SSE endpoint: open its stream with GET, and post to the URL in the first event; Streamable HTTP is at %s", wire.PathMCP)
 }
 
-// primes reports whether clients of a revision expect a first event with an id and
-// no data. Those of earlier ones would fail to parse it.
-func primes(version string) bool { return version == wire.LegacyVersion }
-
-var streamHeaders = http.Header{
-	"Content-Type":      {wire.TypeEvents},
-	"Cache-Control":     {"no-cache, no-transform"},
-	"X-Accel-Buffering": {"no"},
-}
-
-// pump writes a stream as server-sent events, until it or ctx ends or the client fails.
-func (in *inbound) pump(ctx context.Context, reader *session.Reader, prime bool) {
-	open := in.server.metrics.callStreams
-	if in.req.Method == wire.Listen {
-		open = in.server.metrics.listeningStreams
+// postMessage serves a POST with a message for the channel of a session.
+func (in *inbound) postMessage(id string, number uint64) *refusal {
+	if refused := in.checkType(); refused != nil {
+		return refused
 	}
-	beginStream(ctx, in.w, reader, prime)
-	followStream(ctx, in.w, reader, open)
+	body, refused := in.readBody()
+	if refused != nil {
+		return refused
+	}
+	s, refused := in.sessionWithID(id)
+	if refused != nil {
+		in.name(body)
+		return refused
+	}
+	if refused = in.postToChannel(s, body, number); refused == nil {
+		in.w.WriteHeader(http.StatusAccepted)
+	}
+	return refused
 }
 
-func beginStream(ctx context.Context, w http.ResponseWriter, reader *session.Reader, prime bool) {
-	maps.Copy(w.Header(), streamHeaders)
-	first := []byte(":\n\n") // some proxies hold the headers back until the body starts
-	if reader.Begin(ctx); prime && reader.Resumable() {
-		first = append(reader.AppendID([]byte("id: "), 0), "\ndata: \n\n"...)
+// streamChannel serves a new channel as events, or with Last-Event-ID goes on with one. The
+// stream lasts until its token expires, or the replica at either end stops.
+func (in *inbound) streamChannel() *refusal {
+	if _, events := in.accepts(); !events {
+		return refuse(http.StatusNotAcceptable, wire.CodeInvalidRequest, "Accept must allow %s for GET", wire.TypeEvents)
 	}
-	_, _ = w.Write(first) // into the server's buffer
+	server, lastID := in.server, in.header(wire.HeaderLastEventID)
+	id, offset, valid := session.ParseEventID(lastID)
+	var refused *refusal
+	if lastID == "" {
+		_, id, refused = in.openChannel(true)
+	} else if !valid {
+		refused = refusalOf(session.ErrUnknown)
+	}
+	if refused != nil {
+		return refused
+	}
+	s, refused := in.sessionWithID(id)
+	if refused != nil {
+		return refused
+	}
+	ctx, cancel := in.untilExpiry(context.Background())
+	var reader *session.Reader
+	done := func() {}
+	err := in.atChannel(in.r.Context(), s, func(c *channel) (err error) {
+		reader, done, err = c.read(offset)
+		return err
+	}, func(home cluster.Replica) (err error) {
+		stop := context.AfterFunc(server.open, cancel)
+		if reader, err = server.afar.stream.Open(ctx, home, reading{From: in.carried(), Offset: offset}); err != nil {
+			stop()
+		}
+		done = func() { stop() }
+		return err
+	})
+	if lastID != "" {
+		server.metrics.countResumption(err)
+	}
+	if err != nil {
+		cancel()
+		return refusalOf(err)
+	}
+	in.req.Method = http.MethodGet
+	_ = server.gateway.Record(&in.req, nil)
+	unwatch := server.gateway.Watch(new(in.req), cancel)
+
+	reader.Name = id
+	maps.Copy(in.w.Header(), streamHeaders)
+	in.w.Header().Set("Connection", "close")
+	reader.Begin(ctx)
+	_, _ = io.WriteString(in.w, "event: endpoint\ndata: "+in.messageURL(id)+"\n"+string(reader.AppendID([]byte("id: "), 0))+"\n\n")
+	server.unfinished.Add(1)
+	detach(in.w, in.r, cancel, func(w http.ResponseWriter) {
+		defer server.unfinished.Add(-1)
+		followStream(ctx, w, reader, server.metrics.channelStreams)
+		_ = http.NewResponseController(w).Flush()
+		cancel()
+		unwatch()
+		done()
+	})
+	return nil
 }
 
-func followStream(ctx context.Context, w http.ResponseWriter, reader *session.Reader, open prometheus.Gauge) {
-	open.Inc()
-	defer open.Dec()
-	defer reader.Close()
-	out, head := deadlineWriter{w: w}, make([]byte, 0, 64)
-	idle := time.NewTimer(keepAlive)
-	defer idle.Stop()
-	var batch [][]byte
-	for {
-		var last bool
-		var err error
-		if batch, last, err = reader.Next(batch[:0]); errors.Is(err, session.ErrReplaced) {
-			return
-		} else if err != nil {
-			abort(w)
-			return
-		}
-		for i, data := range batch {
-			if head = append(head[:0], "event: message\n"...); reader.Resumable() {
-				head = append(reader.AppendID(append(head, "id: "...), i+1), '\n')
-			}
-			out.write(append(head, "data: "...))
-			out.write(data)
-			out.write(append(head[:0], "\n\n"...))
-		}
-		if !last { // the end of the response flushes the last, in one write with itself
-			out.flush()
-		}
-		if out.err != nil {
-			abort(w)
-			return
-		}
-		reader.Confirm(len(batch))
-		if clear(batch); last {
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-reader.Ready():
-		case <-idle.C:
-			out.write([]byte(": keep-alive\n\n"))
-			idle.Reset(keepAlive)
-		}
+// messageURL returns where the client of a stream posts. Not all clients can follow a
+// relative URL, but only that is right both through a proxy with a path prefix and past it.
+func (in *inbound) messageURL(id string) string {
+	query := sessionParameter + "=" + id
+	if names := in.req.AllowedTools; names != nil {
+		query += "&" + allowedToolsQuery(names)
 	}
-}
-
-// abort closes the connection at once, so that a broken stream cannot look complete.
-func abort(w http.ResponseWriter) {
-	// A write that fails makes net/http end the request's context.
-	controller := http.NewResponseController(w)
-	_ = controller.SetWriteDeadline(time.Unix(1, 0))
-	_, _ = w.Write([]byte(":"))
-	_ = controller.Flush()
-	if conn, _, err := controller.Hijack(); err == nil {
-		_ = conn.Close()
+	if in.site.prefix != "" {
+		return "?" + query
 	}
+	return endpointOf(in.path, in.req.Profile) + "?" + query
 }

@@ -1,5 +1,5 @@
-// Package transport serves clients over Streamable HTTP. It is the edge for both
-// generations: it turns their messages into requests for the gateway, and back.
+// Package transport serves clients over Streamable HTTP, HTTP+SSE, WebSocket and long-polling.
+// It is the edge for both generations: it turns their messages into requests for the gateway, and back.
 package transport
 
 import (
@@ -21,6 +21,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/gateway/admin"
 	"github.com/mcpgateway/mcp-gateway/gateway/admin/console"
+	"github.com/mcpgateway/mcp-gateway/internal/authserver"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/session"
@@ -34,39 +35,45 @@ type Server struct {
 	cluster  *cluster.Cluster
 	sessions *session.Store
 	homes    homes
+	afar     channelsAfar
 	metrics  metrics
 	// functions has lists of tools in OpenAI's format, by their digests.
 	functions func() *otter.Cache[string, []byte]
 
 	leaving atomic.Bool
+	// unfinished counts the channels that this replica has, and their connections. net/http knows of neither.
+	unfinished atomic.Int64
 	// open ends when the server starts to drain.
 	open  context.Context
 	drain context.CancelFunc
 
 	mu        sync.Mutex
 	listeners map[wire.Owner]*listener
+	channels  map[wire.Owner]*channelSlot
 }
 
 // New returns the HTTP interface to a gateway.
 func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, g *gateway.Gateway, registry *prometheus.Registry) *Server {
 	s := &Server{
 		gateway: g, cluster: replicas, metrics: newMetrics(registry), functions: sync.OnceValue(newFunctions),
-		sessions: session.NewStore(replicas, c.Limits, g.EndSession), listeners: map[wire.Owner]*listener{},
+		sessions: session.NewStore(replicas, c.Limits, g.EndSession), listeners: map[wire.Owner]*listener{}, channels: map[wire.Owner]*channelSlot{},
 	}
 	s.Configure(c)
 	s.open, s.drain = context.WithCancel(context.Background())
-	s.homes = newHomes(s)
+	s.homes, s.afar = newHomes(s), newChannelsAfar(s)
 	router := chi.NewRouter()
-	router.HandleFunc("/mcp/", s.serveMCP)
-	router.HandleFunc("/mcp/{profile:[A-Za-z0-9_-]{1,128}}", s.serveMCP)
-	router.HandleFunc("/mcp/{profile:[A-Za-z0-9_-]{1,128}}/", s.serveMCP)
+	for path := range endpoints {
+		for _, rest := range []string{"/", "/{profile:[A-Za-z0-9_-]{1,128}}", "/{profile:[A-Za-z0-9_-]{1,128}}/"} {
+			router.HandleFunc(path+rest, func(w http.ResponseWriter, r *http.Request) { s.serveMCP(w, r, path) })
+		}
+	}
 	router.Handle(toolsPath, s.plain(http.MethodGet, wire.ListTools, (*inbound).listFunctions, writeOpenAIError))
 	router.Handle(toolsPath+"/call", s.plain(http.MethodPost, wire.CallTool, (*inbound).callFunctions, writeOpenAIError))
 	router.Handle("/llms.txt", s.plain(http.MethodGet, wire.ListTools, (*inbound).describe, func(w http.ResponseWriter, status int, e *wire.Error) {
 		http.Error(w, e.Message, status)
 	}))
-	router.HandleFunc(metadataPath, s.serveMetadata)
-	router.HandleFunc(metadataPath+"/*", s.serveMetadata)
+	router.HandleFunc(authserver.ResourcePath, s.serveMetadata)
+	router.HandleFunc(authserver.ResourcePath+"/*", s.serveMetadata)
 	api := admin.New(admin.Options{Front: front{s}, Gateway: g, Cluster: replicas, Sessions: s.sessions, Open: s.open})
 	router.Mount(admin.Path, api.Router)
 	login.Route(router, login.Options{Gateway: g, Secrets: secrets, Begin: front{s}.begin, EnterConsole: api.Enter})
@@ -77,16 +84,21 @@ func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, g *g
 	router.HandleFunc("/healthz", probe(func() bool { return true }))
 	router.HandleFunc("/readyz", probe(s.Ready))
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "Not found. The MCP endpoint is /mcp, over Streamable HTTP, and the console is at /admin/.", http.StatusNotFound)
+		http.Error(w, "Not found. The MCP endpoint is /mcp, over Streamable HTTP; /sse, /ws and /poll have other transports. The console is at /admin/.", http.StatusNotFound)
 	})
 	s.router = router
 	return s
 }
 
+// endpoints has what serves each transport, by its path.
+var endpoints = map[string]func(*inbound) *refusal{
+	wire.PathMCP: (*inbound).serve, wire.PathSSE: (*inbound).serveSSE, wire.PathSocket: (*inbound).serveSocket, wire.PathPoll: (*inbound).servePoll,
+}
+
 // ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path == "/mcp" { // the router would copy each request
-		s.serveMCP(w, r)
+	if endpoints[r.URL.Path] != nil { // the router would copy each request
+		s.serveMCP(w, r, r.URL.Path)
 	} else {
 		s.router.ServeHTTP(w, r)
 	}
@@ -121,6 +133,9 @@ func (s *Server) Drain() {
 	}
 }
 
+// Busy reports whether a channel has not been left yet.
+func (s *Server) Busy() bool { return s.unfinished.Load() > 0 }
+
 // Cancel ends what sessions still have running.
 func (s *Server) Cancel() { s.sessions.Cancel(gateway.ErrStopping) }
 
@@ -142,19 +157,26 @@ func probe(ok func() bool) http.HandlerFunc {
 }
 
 // serveMCP answers one HTTP request. Each refusal is recorded and written here.
-func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) {
+func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request, path string) {
 	if s.leaving.Load() {
 		w.Header().Set("Connection", "close")
 	}
 	in := s.newInbound(w, r)
-	in.req.Profile = chi.URLParam(r, "profile")
-	if refused := in.serve(); refused != nil {
+	in.path, in.req.Profile = path, chi.URLParam(r, "profile")
+	if refused := endpoints[path](in); refused != nil {
 		if in.req.Method == "" && r.Method != http.MethodPost {
 			in.req.Method = r.Method
 		}
-		err := s.gateway.Record(&in.req, refused.err)
-		writeJSON(w, refused.status, wire.Response(in.responseID(), wire.Result{}, err))
+		writeJSON(w, refused.status, in.refused(refused.err))
 	}
+}
+
+// refused records a refusal, unless that is done, and returns it as the response.
+func (in *inbound) refused(err error) *wire.Message {
+	if !in.recorded {
+		err = in.server.gateway.Record(&in.req, err)
+	}
+	return wire.Response(in.responseID(), wire.Result{}, err)
 }
 
 // refusal is the answer to a request that does not get as far as the gateway.
@@ -172,8 +194,10 @@ func refusalOf(err error) *refusal {
 	switch {
 	case errors.Is(err, session.ErrUnknown):
 		return &refusal{http.StatusNotFound, err}
-	case errors.Is(err, session.ErrGone):
+	case errors.Is(err, session.ErrGone), errors.Is(err, session.ErrNoSuchPlace):
 		return &refusal{http.StatusGone, err}
+	case errors.Is(err, session.ErrOtherRoles):
+		return &refusal{http.StatusConflict, err}
 	case wire.AsError(err).Code == wire.CodeLimited:
 		return &refusal{http.StatusTooManyRequests, err}
 	}

@@ -143,6 +143,7 @@ type Exchange struct {
 	Address  string
 	Endpoint *url.URL
 	Pipe     bool
+	Socket   bool // the endpoint is a WebSocket
 
 	Outcome   wire.Outcome
 	Code      int // of a JSON-RPC error
@@ -188,9 +189,12 @@ func (s Span) Finish(e Exchange) {
 		add(semconv.McpResourceURIKey, mask(e.Params.Text("uri")))
 	}
 
-	if e.Pipe {
+	switch {
+	case e.Pipe:
 		attributes = append(attributes, semconv.NetworkTransportPipe)
-	} else {
+	case e.Socket:
+		attributes = append(attributes, semconv.NetworkTransportTCP, semconv.NetworkProtocolName("websocket"))
+	default:
 		attributes = append(attributes, semconv.NetworkTransportTCP, semconv.NetworkProtocolName("http"))
 	}
 	if u := e.Endpoint; u != nil {

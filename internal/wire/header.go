@@ -2,8 +2,10 @@ package wire
 
 import (
 	"encoding/base64"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // HTTP headers of the Streamable HTTP transport, spelt as net/http stores them.
@@ -16,11 +18,28 @@ const (
 	HeaderParamPrefix = "Mcp-Param-"
 )
 
-// The media types of that transport.
+// The gateway's paths, one for each transport. The name of a profile may follow.
+const (
+	PathMCP    = "/mcp"
+	PathSSE    = "/sse"
+	PathSocket = "/ws"
+	PathPoll   = "/poll"
+)
+
+// SplitEndpoint reads such a path, which may have a slash at its end. The profile's name is not checked.
+func SplitEndpoint(path string) (transport, profile string, ok bool) {
+	transport, profile, _ = strings.Cut(strings.TrimPrefix(strings.TrimSuffix(path, "/"), "/"), "/")
+	return "/" + transport, profile, strings.HasPrefix(path, "/") && slices.Contains([]string{PathMCP, PathSSE, PathSocket, PathPoll}, "/"+transport)
+}
+
+// The media types of the HTTP transports.
 const (
 	TypeJSON   = "application/json"
 	TypeEvents = "text/event-stream"
 )
+
+// KeepAlive is how often a silent connection is given a sign of life. It is well under the idle limit of common proxies.
+const KeepAlive = 15 * time.Second
 
 // MediaType returns a Content-Type or one entry of Accept, without its parameters.
 func MediaType(value string) string {

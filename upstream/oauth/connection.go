@@ -249,13 +249,13 @@ func (b *Broker) Heard(ctx context.Context, u Use, token string, refused bool) {
 // notes those and returns the error that sends the user to connect again. Otherwise it returns nil.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization#step-up-authorization-flow
 func (b *Broker) Lacking(ctx context.Context, u Use, header http.Header) error {
-	heard, a := challengeOf(header), b.account(holderOf(u.Server, u.User))
-	if !heard.lacking || u.Server.Auth.Type != config.OAuth {
+	heard, a := authserver.ChallengeOf(header), b.account(holderOf(u.Server, u.User))
+	if !heard.Lacking || u.Server.Auth.Type != config.OAuth {
 		return nil
 	}
 	var wanted []string
 	_, err := b.connections.Change(ctx, a.id(), func(_ context.Context, c *Connection) (bool, error) {
-		wanted = slices.DeleteFunc(heard.scopes, func(scope string) bool { return slices.Contains(c.Scopes, scope) || len(scope) > maxScope })
+		wanted = slices.DeleteFunc(heard.Scopes, func(scope string) bool { return slices.Contains(c.Scopes, scope) || len(scope) > maxScope })
 		before := len(c.Wanted)
 		c.Wanted = union(c.Wanted, wanted)
 		return len(c.Wanted) > before && len(c.Wanted) <= maxWanted, nil

@@ -5,12 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/authserver"
@@ -18,22 +17,10 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// challenge is what a server has said in WWW-Authenticate.
+// challenge is what a server has answered to a request with no credential.
 type challenge struct {
-	metadata string
-	scopes   []string
-	lacking  bool // the token is good, and needs more scopes
-	inside   bool // the server has a private address
-}
-
-func challengeOf(header http.Header) challenge {
-	all, _ := oauthex.ParseWWWAuthenticate(header.Values("WWW-Authenticate")) // or else the well-known places are tried
-	for _, c := range all {
-		if strings.EqualFold(c.Scheme, "Bearer") {
-			return challenge{metadata: c.Params["resource_metadata"], scopes: strings.Fields(c.Params["scope"]), lacking: c.Params["error"] == "insufficient_scope"}
-		}
-	}
-	return challenge{}
+	authserver.Challenge
+	inside bool // the server has a private address
 }
 
 // resourceOf returns a server's canonical URI. Its query and password may be secrets.
@@ -44,7 +31,18 @@ func resourceOf(s *config.Server) string {
 
 // probe sends a request with no credential, for the challenge that it gets. It fails if the server is down.
 func probe(ctx context.Context, s *config.Server) (challenge, error) {
-	req, err := authserver.NewRequest(ctx, http.MethodPost, s.URL, strings.NewReader(`{"jsonrpc":"2.0","id":0,"method":"tools/list"}`))
+	if s.Transport == config.SSE || s.Transport == config.WebSocket {
+		return probeWith(ctx, s, http.MethodGet, nil)
+	}
+	heard, err := probeWith(ctx, s, http.MethodPost, strings.NewReader(`{"jsonrpc":"2.0","id":0,"method":"tools/list"}`))
+	if s.Transport == "" && errors.Is(err, outbound.Status(http.StatusNotFound)) { // as from a server of HTTP+SSE
+		return probeWith(ctx, s, http.MethodGet, nil)
+	}
+	return heard, err
+}
+
+func probeWith(ctx context.Context, s *config.Server, method string, body io.Reader) (challenge, error) {
+	req, err := authserver.NewRequest(ctx, method, s.URL, body)
 	if err != nil {
 		return challenge{}, err
 	}
@@ -66,12 +64,10 @@ func probe(ctx context.Context, s *config.Server) (challenge, error) {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return challenge{}, failure.Err
 	}
-	if _ = resp.Body.Close(); resp.StatusCode >= http.StatusInternalServerError || resp.StatusCode == http.StatusNotFound {
+	if _ = resp.Body.Close(); resp.StatusCode >= http.StatusInternalServerError || resp.StatusCode == http.StatusNotFound && s.Transport != config.WebSocket {
 		return challenge{}, outbound.Status(resp.StatusCode)
 	}
-	heard := challengeOf(resp.Header)
-	heard.inside = inside
-	return heard, nil
+	return challenge{authserver.ChallengeOf(resp.Header), inside}, nil
 }
 
 // Probe finds out, with no credential, whether a remote server is there. With whole it also checks that a token could be asked for.
@@ -105,13 +101,6 @@ func webFor(s *config.Server, inside bool) *http.Client {
 		return outbound.Client(trust.Config(), authserver.Timeout)
 	}
 	return outbound.PublicClient(trust.Config(), authserver.Timeout)
-}
-
-// resourceMetadata is the document of RFC 9728.
-type resourceMetadata struct {
-	Resource string   `json:"resource"`
-	Issuers  []string `json:"authorization_servers"`
-	Scopes   []string `json:"scopes_supported"`
 }
 
 // discover takes what the config says, and finds the rest.
@@ -149,41 +138,16 @@ func discover(ctx context.Context, s *config.Server) (d discovery, err error) {
 	return d, nil
 }
 
-// describe returns a server's metadata, with at least one issuer and with the scopes to ask for.
-func describe(ctx context.Context, s *config.Server, heard challenge) (*resourceMetadata, error) {
+// describe returns a server's metadata.
+func describe(ctx context.Context, s *config.Server, heard challenge) (*authserver.Resource, error) {
 	target, _ := url.Parse(resourceOf(s))
-	const wellKnown = "/.well-known/oauth-protected-resource"
-	origin := target.Scheme + "://" + target.Host
-	web, places := outbound.Client(s.TLS.Config(), authserver.Timeout), slices.Compact([]string{origin + wellKnown + target.EscapedPath(), origin + wellKnown})
+	web := outbound.Client(s.TLS.Config(), authserver.Timeout)
 	if !heard.inside {
 		web = outbound.PublicClient(s.TLS.Config(), authserver.Timeout)
 	}
-	named := heard.metadata
-	if named != "" && !authserver.Within(s.URL, named) {
-		return nil, fmt.Errorf("it has its metadata at %+.200q, which is not a URL with https", named)
-	} else if named != "" {
-		places = []string{named}
-	}
-	m, err := authserver.First[resourceMetadata](ctx, web, places)
-	switch {
-	case err != nil && named == "": // as in revision 2025-03-26, a server with none is its own authorization server
-		m = &resourceMetadata{Resource: target.String(), Issuers: []string{origin}}
-	case err != nil:
-		return nil, fmt.Errorf("its metadata: %w", err)
-	case len(m.Issuers) == 0:
-		return nil, errors.New("its metadata names no authorization server")
-	case s.Auth.Resource == "" && !covers(m.Resource, target):
-		// Or it could have a token for another service sent to itself.
+	m, err := authserver.Describe(ctx, web, target, heard.Challenge)
+	if err == nil && s.Auth.Resource == "" && !m.Covers(target) {
 		return nil, fmt.Errorf("its metadata is about the resource %+.200q, and not about its own URL: if that is right, set auth.resource", m.Resource)
 	}
-	if len(heard.scopes) > 0 {
-		m.Scopes = heard.scopes
-	}
-	return m, nil
-}
-
-// covers reports whether a resource is target, or a part of its path.
-func covers(resource string, target *url.URL) bool {
-	u, err := url.Parse(resource)
-	return err == nil && outbound.Origin(resource) == outbound.Origin(target.String()) && strings.HasPrefix(target.Path+"/", strings.TrimSuffix(u.Path, "/")+"/")
+	return m, err
 }

@@ -1,16 +1,11 @@
 package oauth
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json/v2"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -33,20 +28,9 @@ const (
 // RedirectURI returns the one for the server with this slug, under the gateway's URL.
 func RedirectURI(base, slug string) string { return base + ServersPath + slug + CallbackName }
 
-// Description is the gateway's metadata as a client (RFC 7591).
-type Description struct {
-	ID            string   `json:"client_id,omitzero"`
-	Name          string   `json:"client_name"`
-	Type          string   `json:"application_type"`
-	Redirects     []string `json:"redirect_uris"`
-	GrantTypes    []string `json:"grant_types"`
-	ResponseTypes []string `json:"response_types"`
-	AuthMethod    string   `json:"token_endpoint_auth_method"`
-}
-
 // Document returns the gateway's metadata document for the server with this slug.
-func (b *Broker) Document(slug string) Description {
-	d := Description{
+func (b *Broker) Document(slug string) authserver.Description {
+	d := authserver.Description{
 		ID: b.BaseURL() + ServersPath + slug + DocumentName, Name: "MCP Gateway", Type: "web", Redirects: []string{RedirectURI(b.BaseURL(), slug)},
 		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"}, AuthMethod: authserver.None,
 	}
@@ -90,10 +74,10 @@ func (b *Broker) client(ctx context.Context, s *config.Server, d discovery, doub
 	id := b.registrationID(s, d.server.Issuer)
 	r, err := b.registrations.Get(ctx, id)
 	if errors.Is(err, registry.ErrNotFound) || err == nil && doubted && time.Since(r.Created) > time.Minute {
-		if r, err = register(ctx, d, own); err != nil {
+		r = &registration{ID: id, Created: time.Now().UTC()}
+		if r.Client, r.Expires, err = authserver.Register(ctx, d.web, d.server, own); err != nil {
 			return authserver.Client{}, fmt.Errorf("registering with its authorization server (auth.clientId would do without): %w", err)
 		}
-		r.ID = id
 		err = b.registrations.Put(ctx, r)
 	}
 	if err != nil {
@@ -140,43 +124,4 @@ func (b *Broker) unregister(ctx context.Context, s *config.Server, client authse
 	if r, err := b.registrations.Get(ctx, id); err == nil && r.Client.ID == client.ID {
 		_ = b.registrations.Delete(ctx, id) // or else a second try to connect replaces it
 	}
-}
-
-func register(ctx context.Context, d discovery, own Description) (*registration, error) {
-	own.ID = ""
-	for _, method := range []string{authserver.None, authserver.Post, authserver.Basic} {
-		if slices.Contains(d.server.AuthMethods, method) {
-			own.AuthMethod = method
-		}
-	}
-	body, _ := json.Marshal(own) // it has no type that cannot be
-	req, err := authserver.NewRequest(ctx, http.MethodPost, d.server.Registration, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Content-Type", wire.TypeJSON)
-	resp, err := d.web.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	var answer struct {
-		ID          string `json:"client_id"`
-		Secret      string `json:"client_secret"`
-		Expires     int64  `json:"client_secret_expires_at"`
-		AuthMethod  string `json:"token_endpoint_auth_method"`
-		Error       string `json:"error"`
-		Description string `json:"error_description"`
-	}
-	switch err := json.UnmarshalRead(io.LimitReader(resp.Body, 1<<20), &answer); {
-	case answer.Error != "":
-		return nil, &authserver.Refusal{Code: answer.Error, Description: answer.Description}
-	case err != nil || resp.StatusCode/100 != 2 || answer.ID == "":
-		return nil, fmt.Errorf("it answered HTTP %d, with no client_id", resp.StatusCode)
-	}
-	r := &registration{Created: time.Now().UTC(), Client: authserver.Client{Server: d.server, ID: answer.ID, Secret: answer.Secret, Method: answer.AuthMethod}}
-	if answer.Expires > 0 && answer.Secret != "" {
-		r.Expires = time.Unix(answer.Expires, 0).UTC()
-	}
-	return r, nil
 }

@@ -1,4 +1,4 @@
-package upstream
+package frame
 
 import (
 	"bufio"
@@ -22,13 +22,13 @@ func TestEventsComeOutAsTheyWentIn(t *testing.T) {
 			stream += "data: " + strings.ReplaceAll(data, "\n", "\ndata: ") + "\n\n"
 		}
 		stream = strings.ReplaceAll(stream, "\n", rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "line end"))
-		source, reader := bufio.NewReaderSize(iotest.OneByteReader(strings.NewReader(stream)), 16), eventReader{limit: 200}
+		source, reader := bufio.NewReaderSize(iotest.OneByteReader(strings.NewReader(stream)), 16), Events{Limit: 200}
 		for _, want := range events {
-			if got, err := reader.next(source); string(got) != want || err != nil {
+			if _, got, err := reader.Next(source); string(got) != want || err != nil {
 				t.Fatalf("got %q, %v; want %q", got, err, want)
 			}
 		}
-		if _, err := reader.next(source); !errors.Is(err, io.EOF) {
+		if _, _, err := reader.Next(source); !errors.Is(err, io.EOF) {
 			t.Fatalf("at the end: %v", err)
 		}
 	})
@@ -44,9 +44,9 @@ func TestAnOverlongLineNamesItsCall(t *testing.T) {
 		`{"method":"m","params":` + long + `,"jsonrpc":"2.0","id":7}`: "",
 	} {
 		source := bufio.NewReaderSize(strings.NewReader(line+"\r\nnext\n"), 64)
-		ends, err := readLine(source, 1000)
-		next, _ := readLine(source, 1000)
-		if got := string(responseID(ends)); got != want || !errors.Is(err, errOverlong) || string(next) != "next" {
+		ends, err := ReadLine(source, 1000)
+		next, _ := ReadLine(source, 1000)
+		if got := string(ResponseID(ends)); got != want || !errors.Is(err, ErrOverlong) || string(next) != "next" {
 			t.Errorf("%.40s: got the id %q, %v, and then %q", line, got, err, next)
 		}
 	}
