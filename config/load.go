@@ -159,15 +159,15 @@ func (l *loader) setDataDir(path string) {
 	case l.places["dataDir"].key != "":
 		err = errors.New("is empty: give a folder, or remove the key")
 	default:
-		c.DataDir, err = defaultDataDir()
+		c.DataDir, err = DefaultDataDir()
 	}
 	if err != nil {
 		l.problems.add(l.at(path, "dataDir"), "%v", err)
 	}
 }
 
-// defaultDataDir lies outside the working folder, which is often given to a server.
-func defaultDataDir() (string, error) {
+// DefaultDataDir lies outside the working folder, which is often given to a server.
+func DefaultDataDir() (string, error) {
 	variable := "XDG_STATE_HOME"
 	if runtime.GOOS == "windows" {
 		variable = "LOCALAPPDATA" // which, unlike APPDATA, does not roam to other machines

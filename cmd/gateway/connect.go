@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/connect"
 )
 
@@ -42,11 +42,11 @@ func connectCommand() *cobra.Command {
 				}
 				return connect.Run(ctx, address, connect.Fixed(token), cmd.InOrStdin(), cmd.OutOrStdout())
 			}
-			dir, err := os.UserConfigDir()
+			dir, err := config.DefaultDataDir()
 			if err != nil {
-				return fmt.Errorf("there is no folder to keep a sign-in in, and no GATEWAY_TOKEN: %w", err)
+				return errors.New("there is no home folder to keep a sign-in in: set GATEWAY_TOKEN")
 			}
-			switch account := connect.NewAccount(address, filepath.Join(dir, "mcp-gateway", "connect"), clientID); {
+			switch account := connect.NewAccount(address, filepath.Join(dir, "connect"), clientID); {
 			case signIn:
 				return account.SignIn(ctx)
 			case signOut:

@@ -162,6 +162,13 @@ func findNginx(t testing.TB) string {
 	return path
 }
 
+func nginxUser(t testing.TB) []string {
+	if os.Geteuid() == 0 { // its default group for workers is not on every system
+		return []string{"-g", "user nobody " + strings.TrimSpace(mustTool(t, exec.Command("id", "-gn", "nobody"))) + ";"}
+	}
+	return nil
+}
+
 // startNginx runs the balancer's command and config, and returns it as a daemon.
 func startNginx(t testing.TB, path string, service composeService, moves ...string) *daemon {
 	address, dir := backing.FreeAddress(), makeFolder(t, must(os.MkdirTemp(binDir, "nginx-")))
@@ -171,9 +178,7 @@ func startNginx(t testing.TB, path string, service composeService, moves ...stri
 	for _, arg := range service.Entrypoint[1:] {
 		cmd.Args = append(cmd.Args, c.moved(arg))
 	}
-	if os.Geteuid() == 0 { // its default group for workers is not on every system
-		cmd.Args = append(cmd.Args, "-g", "user nobody "+strings.TrimSpace(mustTool(t, exec.Command("id", "-gn", "nobody")))+";")
-	}
+	cmd.Args = append(cmd.Args, nginxUser(t)...)
 	cmd.Stderr, cmd.SysProcAttr = &d.output, &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -229,6 +234,8 @@ func TestComposesReplicasServeThroughNginx(t *testing.T) {
 	me.post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":900}}`)
 	endless.close()
 	me.call("memory__run", json.RawMessage(`{"padding":"`+strings.Repeat("x", 2<<20)+`"}`)).ok()
+
+	contains(t, front.dial("ws", modern, me.token).request("tools/list", "").ok(), "memory__run")
 
 	one.terminate()
 	for range 4 { // its name is still known, and its port refuses

@@ -298,8 +298,13 @@ var upstreams = []string{"stdio " + legacy, "stdio " + modern, "http " + legacy,
 
 func upstream(t testing.TB, kind string, options puppet.Options) string {
 	transport, era, _ := strings.Cut(kind, " ")
-	if options.Era = era; transport == "stdio" {
+	switch options.Era = era; transport {
+	case "stdio":
 		return child(options)
+	case "sse":
+		return serveHTTP(t, http.HandlerFunc(puppet.New(options).ServeSSE))
+	case "websocket":
+		return strings.Replace(serveHTTP(t, http.HandlerFunc(puppet.New(options).ServeSocket)), "http", "ws", 1)
 	}
 	_, entry := remote(t, options)
 	return entry

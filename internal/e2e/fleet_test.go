@@ -44,10 +44,15 @@ func startFleet(t testing.TB, format string, args ...any) *fleet {
 
 func startFleetOn(t testing.TB, redisURL, format string, args ...any) *fleet {
 	t.Helper()
+	return startNamedFleet(t, redisURL, []string{"one", "two", "three"}, format, args...)
+}
+
+func startNamedFleet(t testing.TB, redisURL string, names []string, format string, args ...any) *fleet {
+	t.Helper()
 	f := &fleet{postgres: backing.StartPostgres(t)}
 	config := fmt.Sprintf("secret: %s\nredisUrl: %q\ndatabaseUrl: %q\n", fleetSecret, redisURL, f.postgres.URL) + fmt.Sprintf(format, args...)
 	f.daemon = configure(t, "%s", config)
-	for _, name := range []string{"one", "two", "three"} {
+	for _, name := range names {
 		f.replicas = append(f.replicas, configure(t, "replica: %s\n%s", name, config))
 	}
 	f.balance()

@@ -30,11 +30,16 @@ func serveReference(t testing.TB, era string) string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() })
-	eventually(t, "the reference server", func() bool {
+	awaitListening(t, address)
+	return "url: http://" + address + "/mcp"
+}
+
+func awaitListening(t testing.TB, address string) {
+	t.Helper()
+	eventually(t, "a server at "+address, func() bool {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
-	return "url: http://" + address + "/mcp"
 }
 
 type bearer string

@@ -100,6 +100,7 @@ type session struct {
 	running      map[string]func()       // cancels a request, by id
 	waiting      map[string]chan Message // takes an answer, by id
 	asked        int
+	hangUp       func() // ends its connection, if it has only one
 }
 
 func newSession(id string) *session {
