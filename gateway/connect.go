@@ -203,10 +203,6 @@ func (g *Gateway) awaitConnection(ctx context.Context, req *wire.Request, o offe
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(connectWait, g.now().Limits.AnswerTime))
 	defer cancel()
-	for waiting := true; waiting; waiting = wire.Sleep(ctx, 100*time.Millisecond) {
-		if now := g.pool.Server(o.Server).ConnectionID(ctx, req.Caller.User()); now != o.Before && now != "" {
-			return true
-		}
-	}
-	return false
+	s := g.now().Servers[o.Server]
+	return s != nil && g.broker.AwaitConnection(ctx, s, req.Caller.User(), o.Before)
 }

@@ -17,12 +17,13 @@ import (
 // target is an endpoint under load. Each request goes to the next of its processes.
 type target struct {
 	processes
-	tool   string
-	tokens []string // which are shared out among the clients
+	tool      string
+	transport string   // empty for Streamable HTTP
+	tokens    []string // which are shared out among the clients
 }
 
 func (t target) dial(version string) (*client, error) {
-	c := &client{target: t, version: version}
+	c := &client{target: t, version: version, path: "/mcp"}
 	if t.tokens != nil {
 		c.token = t.tokens[0]
 	}
@@ -37,34 +38,45 @@ func (t target) dial(version string) (*client, error) {
 	return c, nil
 }
 
-// measure returns the target's CPU time, in microseconds, and the Redis commands for one operation.
-func (w workload) measure(s *stage, t target, length time.Duration) (cpu, commands float64, err error) {
-	clients := make([]*client, w.clients)
+// cost is what one operation takes.
+type cost struct {
+	cpu, bridges float64 // in microseconds, of the target and of the processes of gateway connect
+	commands     float64 // of Redis
+}
+
+func (w workload) measure(s *stage, t target, length time.Duration) (_ cost, err error) {
+	clients, bridges := make([]*client, w.clients), processes{}
 	for i := range clients {
 		if clients[i], err = t.dial(w.client); err != nil {
-			return 0, 0, err
+			return cost{}, err
 		}
 		defer clients[i].close()
 		defer clients[i].endSessions()
 		for user := i; user < max(len(t.tokens), len(clients)); user += len(clients) {
 			if err := clients[i].addUser(user); err != nil {
-				return 0, 0, err
+				return cost{}, err
 			}
+		}
+		if clients[i].bridge != nil {
+			bridges = append(bridges, clients[i].bridge)
 		}
 		// Each user's first call at a replica checks their token, opens their link and lists for them.
 		for range len(clients[i].users) * len(t.processes) {
 			if err := w.operate(clients[i]); err != nil {
-				return 0, 0, err
+				return cost{}, err
 			}
 		}
 	}
 	_, warmErr := w.drive(clients, length/5)
 	before, beforeErr := t.settledCPU()
 	commandsBefore := s.commands()
+	bridgesBefore, _ := bridges.cpu()
 	operations, err := w.drive(clients, length)
 	after, afterErr := t.settledCPU()
 	n := float64(operations)
-	return float64((after - before).Microseconds()) / n, float64(s.commands()-commandsBefore) / n, errors.Join(warmErr, beforeErr, err, afterErr)
+	bridgesAfter, bridgesErr := bridges.cpu()
+	return cost{float64((after - before).Microseconds()) / n, float64((bridgesAfter - bridgesBefore).Microseconds()) / n, float64(s.commands()-commandsBefore) / n},
+		errors.Join(warmErr, beforeErr, err, afterErr, bridgesErr)
 }
 
 func (w workload) drive(clients []*client, length time.Duration) (int64, error) {
@@ -90,7 +102,9 @@ func (w workload) operate(c *client) error {
 	if len(c.users) > 1 {
 		c.identity = c.users[c.lastID%len(c.users)]
 	}
-	if w.list {
+	if c.transport == "openai" {
+		return w.operateOpenAI(c)
+	} else if w.list {
 		return c.expect(c.request("tools/list", "", ""), `"inputSchema"`, toolCount)
 	}
 	if w.reconnect {
@@ -121,6 +135,9 @@ type client struct {
 	identity
 	users   []identity // that take turns
 	version string
+	path    string
+	carrier *carrier // nil for Streamable HTTP
+	bridge  *process
 	conns   []connection
 	turn    int
 	body    bytes.Buffer // of the last response
@@ -153,6 +170,9 @@ type connection struct {
 }
 
 func (c *client) close() {
+	if c.carrier != nil && c.carrier.close != nil {
+		c.carrier.close()
+	}
 	for _, conn := range c.conns {
 		_ = conn.Close()
 	}
@@ -166,13 +186,21 @@ func (c *client) expect(err error, text string, times int) error {
 }
 
 func (c *client) open() error {
-	if c.session = ""; c.version == modern {
+	if c.session = ""; c.version == modern || c.transport == "openai" {
 		return nil
+	} else if c.transport != "" {
+		if err := c.connect(); err != nil {
+			return err
+		}
 	}
 	if err := c.request("initialize", `"protocolVersion":"`+legacy+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}`, ""); err != nil {
 		return err
 	}
-	return c.send(http.MethodPost, "", `{"jsonrpc":"2.0","method":"notifications/initialized"}`)
+	const initialized = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
+	if c.carrier != nil {
+		return c.exchange(initialized, false)
+	}
+	return c.send(http.MethodPost, "", initialized)
 }
 
 func (c *client) request(method, params, meta string) error {
@@ -186,7 +214,11 @@ func (c *client) request(method, params, meta string) error {
 		params += `,"_meta":{` + meta + `}`
 	}
 	c.lastID++
-	return c.send(http.MethodPost, headers, fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s}}`, c.lastID, method, params))
+	message := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s}}`, c.lastID, method, params)
+	if c.carrier != nil {
+		return c.exchange(message, true)
+	}
+	return c.send(http.MethodPost, headers, message)
 }
 
 func (c *client) begin(verb, headers, body string) (*http.Response, error) {
@@ -199,9 +231,9 @@ func (c *client) begin(verb, headers, body string) (*http.Response, error) {
 		headers += "Mcp-Session-Id: " + c.session + "\r\n"
 	}
 	_ = conn.SetDeadline(time.Now().Add(time.Minute))
-	const format = "%s /mcp HTTP/1.1\r\nHost: %s\r\nAccept: application/json, text/event-stream\r\nContent-Type: application/json\r\n" +
+	const format = "%s %s HTTP/1.1\r\nHost: %s\r\nAccept: application/json, text/event-stream\r\nContent-Type: application/json\r\n" +
 		"Mcp-Protocol-Version: %s\r\nContent-Length: %d\r\n%s\r\n%s"
-	if _, err := fmt.Fprintf(conn, format, verb, c.processes[c.turn].address, c.version, len(body), headers, body); err != nil {
+	if _, err := fmt.Fprintf(conn, format, verb, c.path, c.processes[c.turn].address, c.version, len(body), headers, body); err != nil {
 		return nil, err
 	}
 	return http.ReadResponse(conn.reader, nil)

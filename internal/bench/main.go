@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -23,6 +24,7 @@ type workload struct {
 	name         string
 	client       string // its revision
 	server       string // a key of the gateway's config
+	transport    string // the client's, unless that is Streamable HTTP
 	clients      int
 	bytes, steps int
 	list         bool
@@ -34,7 +36,7 @@ type workload struct {
 	replicas     bool   // three, with Redis and PostgreSQL
 }
 
-var workloads = []workload{
+var workloads = append([]workload{
 	{name: "small call, legacy", client: legacy, server: "legacy", clients: 32},
 	{name: "small call, modern", client: modern, server: "modern", clients: 32},
 	{name: "small call, legacy client to modern server", client: legacy, server: "modern", clients: 32},
@@ -63,6 +65,34 @@ var workloads = []workload{
 	{name: "replicas: 1 MB result, stdio server", client: legacy, server: "stdio", clients: 4, bytes: 1_000_000, replicas: true},
 	{name: "replicas: 10 progress events", client: legacy, server: "legacy", clients: 8, steps: 10, replicas: true},
 	{name: "replicas: open, call, close (shared)", client: legacy, server: "shared", clients: 8, reconnect: true, replicas: true},
+}, transportWorkloads()...)
+
+// compared reports whether it has another transport than Streamable HTTP, with which it is then compared.
+func (w workload) compared() bool {
+	return w.transport != "" || w.server == "sse" || w.server == "websocket"
+}
+
+// transportWorkloads returns a few of the others for each such transport.
+func transportWorkloads() (all []workload) {
+	for _, w := range []workload{
+		{name: "small call", clients: 32}, {name: "1 MB result", clients: 4, bytes: 1_000_000}, {name: "10 progress events", clients: 8, steps: 10},
+		{name: "list 1,000 tools", clients: 4, list: true}, {name: "replicas, small call", clients: 32, replicas: true},
+	} {
+		w.client = legacy
+		for _, transport := range []string{"sse", "ws", "poll", "stdio", "openai"} {
+			if one := w; transport != "openai" || w.steps == 0 {
+				one.name, one.server, one.transport = "transport: "+w.name+", "+transport+" client", "legacy", transport
+				all = append(all, one)
+			}
+		}
+		for _, server := range []string{"sse", "websocket"} {
+			if one := w; !w.list {
+				one.name, one.server = "transport: "+w.name+", "+server+" server", server
+				all = append(all, one)
+			}
+		}
+	}
+	return all
 }
 
 func main() {
@@ -112,7 +142,7 @@ func run(binary string, only *regexp.Regexp, rounds int, length time.Duration, l
 		return log.measure(binary)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB\tFLOORS OF ONE PROXY\tREDIS COMMANDS")
+	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB\tFLOORS OF ONE PROXY\tREDIS COMMANDS\tBY STREAMABLE HTTP\tBRIDGE µs")
 	for i, w := range workloads {
 		if only.MatchString(w.name) {
 			fmt.Fprintln(os.Stderr, "measuring:", w.name)
@@ -152,19 +182,21 @@ func (w workload) compare(binaries []string, dir string, rounds int, length time
 			return "", err
 		}
 		// The floor cannot translate, so it carries the client's own generation.
-		t := &trial{stage: s, sides: []target{{processes: s.floors, tool: "echo", tokens: tokens}, {processes: s.gateways, tool: "up__echo", tokens: tokens}}}
-		if trials = append(trials, t); w.replicas {
+		t := &trial{stage: s, sides: []target{{processes: s.floors, tool: "echo", tokens: tokens}, {processes: s.gateways, tool: "up__echo", tokens: tokens, transport: w.transport}}}
+		if trials = append(trials, t); w.compared() {
+			t.sides = append(t.sides, target{processes: s.gateways, tool: cmp.Or(s.plainTool, "up__echo"), tokens: tokens})
+		} else if w.replicas {
 			t.sides = append(t.sides, target{processes: s.floors[:1], tool: "echo", tokens: tokens})
 		}
 	}
 	for range rounds {
 		for _, t := range trials {
 			for i, side := range t.sides {
-				cost, n, err := w.measure(t.stage, side, length)
+				got, err := w.measure(t.stage, side, length)
 				if err != nil {
 					return "", err
 				}
-				t.costs[i], t.commands[i] = append(t.costs[i], cost), append(t.commands[i], n)
+				t.costs[i], t.commands[i], t.bridges[i] = append(t.costs[i], got.cpu), append(t.commands[i], got.commands), append(t.bridges[i], got.bridges)
 			}
 		}
 	}
@@ -174,21 +206,31 @@ func (w workload) compare(binaries []string, dir string, rounds int, length time
 	return rows, nil
 }
 
-// trial is the measurements of one binary. Its sides are the floor, the gateway, and with replicas one proxy.
+// trial is the measurements of one binary. Its sides are the floor, the gateway, and the
+// gateway over Streamable HTTP if it is compared with that, or else with replicas one proxy.
 type trial struct {
-	stage           *stage
-	sides           []target
-	costs, commands [3][]float64
+	stage                    *stage
+	sides                    []target
+	costs, commands, bridges [3][]float64
 }
 
 func (t *trial) row(w workload) string {
 	fmt.Fprintf(os.Stderr, "  µs in each round: floor %.0f, gateway %.0f\n", t.costs[0], t.costs[1])
 	floor, gateway := median(t.costs[0]), median(t.costs[1])
 	row := fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%d\t", w.name, floor, gateway, gateway/floor, t.stage.gateways.mib("VmHWM"))
-	if !w.replicas {
-		return row + "-\t-"
+	more := []string{"-", "-", "-", "-"}
+	if w.compared() {
+		more[2] = fmt.Sprintf("%.2f", gateway/median(t.costs[2]))
+	} else if w.replicas {
+		more[0] = fmt.Sprintf("%.2f", gateway/median(t.costs[2]))
 	}
-	return row + fmt.Sprintf("%.2f\t%.3f", gateway/median(t.costs[2]), median(t.commands[1]))
+	if w.replicas {
+		more[1] = fmt.Sprintf("%.3f", median(t.commands[1]))
+	}
+	if w.transport == "stdio" {
+		more[3] = fmt.Sprintf("%.0f", median(t.bridges[1]))
+	}
+	return row + strings.Join(more, "\t")
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

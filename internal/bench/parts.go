@@ -17,6 +17,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/coder/websocket"
 )
 
 const legacy, modern = "2025-11-25", "2026-07-28"
@@ -110,16 +112,63 @@ func (r *request) respond(notify func(string)) string {
 
 func serveUpstream(transport string) error {
 	if transport == "http" {
-		return listenAndServe(http.HandlerFunc(answerHTTP))
+		paths := http.NewServeMux()
+		paths.HandleFunc("/mcp", answerHTTP)
+		paths.HandleFunc("/sse", answerSSE)
+		paths.HandleFunc("/ws", answerSocket)
+		return listenAndServe(paths)
 	}
 	lines := bufio.NewScanner(os.Stdin)
 	for lines.Scan() {
-		var r request
-		if json.Unmarshal(lines.Bytes(), &r) == nil && r.ID != nil {
-			fmt.Println(r.respond(func(line string) { fmt.Println(line) }))
-		}
+		answer(lines.Bytes(), func(line string) { fmt.Println(line) })
 	}
 	return lines.Err()
+}
+
+func answer(message []byte, send func(string)) {
+	var r request
+	if json.Unmarshal(message, &r) == nil && r.ID != nil {
+		send(r.respond(send))
+	}
+}
+
+// inboxes has a channel of messages for each stream of HTTP+SSE.
+var inboxes sync.Map
+
+func answerSSE(w http.ResponseWriter, r *http.Request) {
+	if inbox, open := inboxes.Load(r.URL.RawQuery); open {
+		message, _ := io.ReadAll(r.Body)
+		inbox.(chan []byte) <- message
+		w.WriteHeader(http.StatusAccepted)
+		return
+	}
+	id, inbox := rand.Text(), make(chan []byte, 100)
+	inboxes.Store(id, inbox)
+	defer inboxes.Delete(id)
+	w.Header().Set("Content-Type", "text/event-stream")
+	_, _ = io.WriteString(w, "event: endpoint\n")
+	for sendEvent(w, "/sse?"+id); ; {
+		select {
+		case message := <-inbox:
+			answer(message, func(data string) { sendEvent(w, data) })
+		case <-r.Context().Done():
+			return
+		}
+	}
+}
+
+func sendEvent(w http.ResponseWriter, data string) {
+	_, _ = io.WriteString(w, "data: "+data+"\n\n")
+	_ = http.NewResponseController(w).Flush()
+}
+
+func answerSocket(w http.ResponseWriter, r *http.Request) {
+	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"mcp"}})
+	for err == nil {
+		var message []byte
+		_, message, err = conn.Read(context.Background())
+		answer(message, func(text string) { _ = conn.Write(context.Background(), websocket.MessageText, []byte(text)) })
+	}
 }
 
 func answerHTTP(w http.ResponseWriter, hr *http.Request) {
@@ -131,11 +180,7 @@ func answerHTTP(w http.ResponseWriter, hr *http.Request) {
 		w.WriteHeader(http.StatusAccepted)
 	case r.Params.Arguments.Steps > 0:
 		w.Header().Set("Content-Type", "text/event-stream")
-		send := func(message string) {
-			_, _ = io.WriteString(w, "data: "+message+"\n\n")
-			_ = http.NewResponseController(w).Flush()
-		}
-		send(r.respond(send))
+		answer(body, func(data string) { sendEvent(w, data) })
 	default:
 		response := r.respond(nil)
 		if r.Method == "initialize" {

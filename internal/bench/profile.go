@@ -44,7 +44,7 @@ func (w workload) profile(binary, dir string, length time.Duration) error {
 	}
 	tokens, err := s.users()
 	if err == nil {
-		_, _, err = w.measure(s, target{processes: s.gateways, tool: "up__echo", tokens: tokens}, length)
+		_, err = w.measure(s, target{processes: s.gateways, tool: "up__echo", tokens: tokens, transport: w.transport}, length)
 	}
 	gateway := s.gateways[0].cmd
 	return errors.Join(err, gateway.Process.Signal(syscall.SIGTERM), gateway.Wait())

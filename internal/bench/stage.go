@@ -23,15 +23,16 @@ import (
 
 // stage is the processes of one workload.
 type stage struct {
-	floors   processes // as many as gateways
-	gateways processes
-	redis    *backing.Redis // nil without replicas
-	tokens   []string       // of the users of a company
-	binary   string
-	config   string
-	env      []string
-	started  []*process
-	cleanups []func()
+	floors    processes // as many as gateways
+	gateways  processes
+	redis     *backing.Redis // nil without replicas
+	tokens    []string       // of the users of a company
+	plainTool string         // the same tool over Streamable HTTP, if its server has another transport
+	binary    string
+	config    string
+	env       []string
+	started   []*process
+	cleanups  []func()
 }
 
 func newStage(ctx context.Context, binary, dir string, w workload, flags ...string) (s *stage, err error) {
@@ -46,12 +47,18 @@ func newStage(ctx context.Context, binary, dir string, w workload, flags ...stri
 	}
 	remote := "url: http://" + upstream.address + "/mcp, "
 	entry := map[string]string{
-		"legacy": remote + "protocol: legacy",
-		"modern": remote + "protocol: modern",
-		"shared": remote + "protocol: legacy, isolation: shared",
-		"stdio":  fmt.Sprintf("command: %q, args: [upstream, stdio], protocol: legacy", self),
+		"legacy":    remote + "protocol: legacy",
+		"modern":    remote + "protocol: modern",
+		"shared":    remote + "protocol: legacy, isolation: shared",
+		"sse":       "url: http://" + upstream.address + "/sse, protocol: legacy, transport: sse",
+		"websocket": "url: ws://" + upstream.address + "/ws, protocol: legacy",
+		"stdio":     fmt.Sprintf("command: %q, args: [upstream, stdio], protocol: legacy", self),
 	}[w.server]
-	access := `roles: {user: {allow: [{servers: [up]}], deny: [{servers: ["*"], tools: ["drop_*"]}]}}`
+	allowed := "up"
+	if w.compared() && w.transport == "" {
+		entry, allowed, s.plainTool = entry+"}, plain: {"+remote+"protocol: legacy", "up, plain", "plain__echo"
+	}
+	access := `roles: {user: {allow: [{servers: [` + allowed + `]}], deny: [{servers: ["*"], tools: ["drop_*"]}]}}`
 	if w.company {
 		var credential string
 		if access, credential, err = s.company(w.signedIn); err != nil {
@@ -182,8 +189,12 @@ func (p *process) cpu() (time.Duration, error) {
 }
 
 // settledCPU first waits out the work that the gateway puts off: it ships its audit journal every second.
-func (all processes) settledCPU() (sum time.Duration, err error) {
+func (all processes) settledCPU() (time.Duration, error) {
 	time.Sleep(1200 * time.Millisecond)
+	return all.cpu()
+}
+
+func (all processes) cpu() (sum time.Duration, err error) {
 	for _, p := range all {
 		spent, failed := p.cpu()
 		sum, err = sum+spent, errors.Join(err, failed)

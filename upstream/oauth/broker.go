@@ -42,6 +42,7 @@ type Broker struct {
 	announce      *cluster.Topic[holder]
 	signer        *signer
 	changed       atomic.Pointer[func(server string, user wire.Owner)]
+	next          atomic.Pointer[chan struct{}] // is closed when any account changes
 
 	mu       sync.RWMutex
 	accounts map[holder]*account
@@ -74,6 +75,7 @@ func NewBroker(o Options) *Broker {
 	if o.Store != nil {
 		b.connections, b.registrations = registry.NewVault[Connection](o.Store, "connection"), registry.NewVault[registration](o.Store, "registration")
 	}
+	b.next.Store(new(make(chan struct{})))
 	b.announce = cluster.NewTopic(o.Cluster, "connection.changed", func(_ cluster.Replica, h holder) { b.forget(h) })
 	return b
 }
@@ -89,6 +91,7 @@ func (b *Broker) forget(h holder) {
 	if changed := b.changed.Load(); changed != nil {
 		(*changed)(h.Server, h.User)
 	}
+	close(*b.next.Swap(new(make(chan struct{}))))
 }
 
 func (b *Broker) publish(h holder) {

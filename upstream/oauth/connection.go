@@ -147,6 +147,22 @@ func (b *Broker) ConnectionID(ctx context.Context, s *config.Server, user wire.O
 	return c.id()
 }
 
+// AwaitConnection blocks until a user's [Broker.ConnectionID] is neither before nor "", and reports whether that came before ctx ended.
+func (b *Broker) AwaitConnection(ctx context.Context, s *config.Server, user wire.Owner, before string) bool {
+	for ctx.Err() == nil {
+		next := *b.next.Load()
+		if now := b.ConnectionID(ctx, s, user); now != before && now != "" {
+			return true
+		}
+		select {
+		case <-next:
+		case <-time.After(cluster.LeasePeriod): // a replica that is out of touch hears of none
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
 // Why a user must connect.
 const (
 	notConnected = "has no account connected"
