@@ -29,13 +29,13 @@ func NewLogs[T any](c *Cluster, kind string, ttl time.Duration) *Logs[T] {
 
 // Change is one to a log, in the order of its fields. The least that it does is start the log's time anew.
 type Change[T any] struct {
-	Name     string
-	Delete   bool
-	DropTo   int // the entries before this position go, but for the one at 0
-	DropFrom int // those from this position on go, unless it is 0
-	Position int
-	Replace  bool // what is at the position goes
-	Entry    *T
+	Name      string
+	Delete    bool
+	DropTo    int // the entries before this position go, but for those up to 0
+	DropFrom  int // those from this position on go, unless it is 0
+	Position  int
+	Entry     *T
+	Supersede bool // then those after its position go, up to 0
 }
 
 // Write makes changes in one round trip. It names the logs whose changes may not all have been made.
@@ -77,11 +77,11 @@ func (l *Logs[T]) queue(ctx context.Context, pipe redis.Pipeliner, change Change
 	if change.DropFrom > 0 {
 		pipe.ZRemRangeByScore(ctx, key, strconv.Itoa(change.DropFrom), "+inf")
 	}
-	if change.Replace {
-		pipe.ZRemRangeByScore(ctx, key, strconv.Itoa(change.Position), strconv.Itoa(change.Position))
-	}
 	if change.Entry != nil {
 		pipe.ZAdd(ctx, key, redis.Z{Score: float64(change.Position), Member: l.cluster.seal(name, change.Entry)})
+	}
+	if change.Supersede {
+		pipe.ZRemRangeByScore(ctx, key, "("+strconv.Itoa(change.Position), "0")
 	}
 	if change.Entry != nil || !change.Delete {
 		pipe.PExpire(ctx, key, l.ttl)
@@ -93,7 +93,7 @@ var ErrNoEntry = errors.New("the log has no further entry")
 
 // Read returns the first entry at or after a position, and where that is.
 func (l *Logs[T]) Read(name string, from int) (entry T, position int, _ error) {
-	entries, position, err := l.read(name, from, 1)
+	entries, position, err := l.read(name, strconv.Itoa(from), 1)
 	if err != nil {
 		return entry, 0, err
 	}
@@ -102,15 +102,15 @@ func (l *Logs[T]) Read(name string, from int) (entry T, position int, _ error) {
 
 // ReadAll returns all the entries, in their order.
 func (l *Logs[T]) ReadAll(name string) ([]T, error) {
-	entries, _, err := l.read(name, 0, -1)
+	entries, _, err := l.read(name, "-inf", -1)
 	return entries, err
 }
 
-func (l *Logs[T]) read(name string, from int, count int64) (entries []T, first int, _ error) {
+func (l *Logs[T]) read(name, from string, count int64) (entries []T, first int, _ error) {
 	c, key := l.cluster, l.cluster.key(l.kind, name)
 	var found []redis.Z
 	err := c.redis.within(bulkTimeout, func(ctx context.Context, r redis.UniversalClient) (err error) {
-		found, err = r.ZRangeByScoreWithScores(ctx, c.redis.prefix+key, &redis.ZRangeBy{Min: strconv.Itoa(from), Max: "+inf", Count: count}).Result()
+		found, err = r.ZRangeByScoreWithScores(ctx, c.redis.prefix+key, &redis.ZRangeBy{Min: from, Max: "+inf", Count: count}).Result()
 		return err
 	})
 	if err != nil {

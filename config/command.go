@@ -3,6 +3,7 @@ package config
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -17,13 +18,13 @@ func (l *loader) addCommand() {
 	} else if l.Command[0] == "" {
 		l.problems.add(at, "is empty")
 	}
-	s := &Server{Key: key, Command: l.Command[0], Args: l.Command[1:], Env: map[string]string{}, Namespace: new("")}
+	s := &Server{Key: key, Command: l.Command[0], Args: l.Command[1:], Env: map[string]string{}, Inherits: true, Namespace: new("")}
 	for _, entry := range os.Environ() {
 		if name, value, _ := strings.Cut(entry, "="); name != "" && !strings.HasPrefix(strings.ToUpper(name), "GATEWAY_") {
 			s.Env[name] = value
 		}
 	}
 	s.fillDefaults(dir)
-	s.Secrets = s.secrets(nil)
+	s.Secrets = slices.DeleteFunc(s.secrets(nil), isFolder) // as in PWD
 	l.config.Servers[key], l.origins[key] = s, at
 }

@@ -91,8 +91,9 @@ type Server struct {
 	IdleTimeout     time.Duration `yaml:"idleTimeout"`
 	RefreshInterval time.Duration `yaml:"refreshInterval"`
 
-	Key     string
-	Secrets []string // values that must not show in its errors or its log lines
+	Key      string
+	Inherits bool     // Env is the gateway's own, and was not chosen for it
+	Secrets  []string // values that must not show in its errors or its log lines
 }
 
 // IsChild reports whether the server is a process that the gateway starts.

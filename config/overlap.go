@@ -31,7 +31,7 @@ func (c *Config) Overlaps() []string {
 // folders returns the folders that a child's arguments and variables name.
 func (s *Server) folders() []string {
 	env := maps.Clone(s.Env)
-	maps.DeleteFunc(env, func(name, _ string) bool { return name == "PATH" || name == "HOME" || name == "TMPDIR" })
+	maps.DeleteFunc(env, func(name, _ string) bool { return s.Inherits || name == "PATH" || name == "HOME" || name == "TMPDIR" })
 	var folders []string
 	for _, value := range slices.Concat(s.Args, slices.Collect(maps.Values(env))) {
 		for _, part := range append(pathsIn(value), value) {

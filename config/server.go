@@ -167,7 +167,7 @@ func (d *decoder) checkServer(s *Server, at place) {
 	switch transports := []string{Stdio, StreamableHTTP, SSE, WebSocket}; {
 	case s.Transport == "":
 	case !slices.Contains(transports, s.Transport):
-		fault("transport", "unknown transport %+q: %s", s.Transport, Suggest(s.Transport, transports))
+		fault("transport", "unknown transport %+q: %s", s.Transport, Suggest(transportName(s.Transport), transports))
 	case s.Transport == Stdio && !s.IsChild():
 		fault("transport", "is stdio, but the server has a url")
 	case s.Transport != Stdio && s.IsChild():

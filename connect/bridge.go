@@ -8,9 +8,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,7 +39,8 @@ type bridge struct {
 	out     *bufio.Writer
 }
 
-// Run serves a client until its input or ctx ends. It fails only if the output does.
+// Run serves a client until its input or ctx ends. It fails if the output does, if requests
+// were still open long after the input, or if it could never start a session.
 func Run(ctx context.Context, address Address, credential Credential, in io.Reader, out io.Writer) error {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	defer transport.CloseIdleConnections()
@@ -48,8 +51,16 @@ func Run(ctx context.Context, address Address, credential Credential, in io.Read
 	go b.readInput(ctx, in, queue)
 	b.sendAll(ctx, queue)
 	b.leave(ctx)
-	if err := context.Cause(ctx); errors.Is(err, errOutput) {
+	switch err := context.Cause(ctx); {
+	case errors.Is(err, errAbandoned):
+		for _, id := range b.lose(true) {
+			b.answer(id, wire.Cancellation("gateway connect: "+err.Error()))
+		}
 		return err
+	case errors.Is(err, errOutput):
+		return err
+	case !b.reached:
+		return b.failure
 	}
 	return nil
 }
@@ -61,13 +72,19 @@ type outgoing struct {
 	own      bool            // the bridge says it in the client's name, and keeps the answer
 }
 
+func (o *outgoing) has(wanted func(*wire.Message) bool) bool {
+	return slices.ContainsFunc(o.messages, wanted)
+}
+
+func isRequest(m *wire.Message) bool { return m.ID != nil && m.Method != "" }
+
 func parse(text []byte) (messages []*wire.Message) {
 	texts := []wire.Value{text}
 	if texts[0].Kind() == '[' {
 		texts, _ = wire.ParseArray(text)
 	}
 	for _, text := range texts {
-		if m, err := wire.ParseServer(text); err == nil || m.ID != nil && m.Method != "" {
+		if m, err := wire.ParseServer(text); err == nil || isRequest(m) {
 			messages = append(messages, m)
 		}
 	}
@@ -90,11 +107,14 @@ func (b *bridge) readInput(ctx context.Context, in io.Reader, queue chan<- *outg
 			}
 		}
 	}
-	time.AfterFunc(lastAnswers, func() { b.stop(nil) })
+	time.AfterFunc(lastAnswers, func() { b.stop(errAbandoned) })
 	close(queue)
 }
 
-var errOutput = errors.New("the output cannot be written")
+var (
+	errOutput    = errors.New("the output cannot be written")
+	errAbandoned = fmt.Errorf("requests were still open %v after the input had ended, and are cancelled", lastAnswers)
+)
 
 func (b *bridge) write(line []byte) {
 	b.writing.Lock()
@@ -117,12 +137,13 @@ func (b *bridge) answer(id wire.Value, err error) {
 // fail answers the requests of a message that the gateway has not taken.
 func (b *bridge) fail(o *outgoing, err error) {
 	slog.Warn("a message could not be sent", "error", err)
+	b.failure = err
 	e := cmp.Or(refusalIn(err).own, wire.Errorf(wire.CodeUnavailable, "gateway connect: %v", err))
 	if len(o.messages) == 0 {
 		b.answer(nil, e)
 	}
 	for _, m := range o.messages {
-		if m.Method != "" && m.ID != nil && b.withdraw(m.ID) && !o.own {
+		if isRequest(m) && b.withdraw(m.ID) && !o.own {
 			b.answer(m.ID, e)
 		}
 	}
@@ -130,6 +151,7 @@ func (b *bridge) fail(o *outgoing, err error) {
 
 // deliver takes a message from the gateway.
 func (b *bridge) deliver(text []byte) {
+	defer b.settled.Raise()
 	messages := parse(text)
 	if len(messages) != 1 || wire.Value(text).Kind() == '[' {
 		for _, m := range messages {
@@ -145,5 +167,4 @@ func (b *bridge) deliver(text []byte) {
 	for _, m := range more {
 		b.write(m.Line())
 	}
-	b.settled.Raise()
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -18,6 +19,7 @@ type memory struct {
 	open     map[string]*request      // by idKey
 	greeting wire.Object              // the params of initialize, once that has succeeded
 	settings map[string]*wire.Message // the log level under "", and each subscription under a space and its URI
+	asked    map[string]wire.Value    // the ids of the questions that the client has not answered
 	lapses   bool                     // some request may have lapsed
 }
 
@@ -28,10 +30,11 @@ type request struct {
 	taken bool // the session has it
 	// For subscriptions/listen, which a client expects to last as long as this process.
 	acknowledged, lapsed bool
+	lapsedAt             time.Time
 }
 
 func newMemory() memory {
-	return memory{settled: wire.NewSignal(), open: map[string]*request{}, settings: map[string]*wire.Message{}}
+	return memory{settled: wire.NewSignal(), open: map[string]*request{}, settings: map[string]*wire.Message{}, asked: map[string]wire.Value{}}
 }
 
 func idKey(id wire.Value) string {
@@ -46,9 +49,11 @@ func (m *memory) expect(o *outgoing) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, message := range o.messages {
-		if message.Method == wire.Cancelled {
+		if message.IsResponse() {
+			delete(m.asked, idKey(message.ID))
+		} else if message.Method == wire.Cancelled {
 			delete(m.open, idKey(message.Params.Get("requestId")))
-		} else if message.Method != "" && message.ID != nil {
+		} else if isRequest(message) {
 			m.open[idKey(message.ID)] = &request{Message: message, own: o.own}
 		}
 	}
@@ -58,15 +63,16 @@ func (m *memory) expect(o *outgoing) {
 func (m *memory) wanted(o *outgoing) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return len(o.messages) != 1 || o.messages[0].Method == "" || o.messages[0].ID == nil || m.open[idKey(o.messages[0].ID)] != nil
+	return len(o.messages) != 1 || !isRequest(o.messages[0]) || m.open[idKey(o.messages[0].ID)] != nil
 }
 
-func (m *memory) noteTaken(o *outgoing) {
+// noteTaken notes that a session has a message, which was sent since a time.
+func (m *memory) noteTaken(o *outgoing, since time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, message := range o.messages {
 		if r := m.open[idKey(message.ID)]; r != nil && r.Message == message {
-			r.taken = true
+			r.taken, r.lapsed = true, r.lapsed && r.lapsedAt.After(since)
 		}
 	}
 }
@@ -103,6 +109,11 @@ func (m *memory) hear(message *wire.Message) (pass bool, more []*wire.Message) {
 			r.acknowledged = true
 		}
 	}
+	if message.Method == wire.Cancelled {
+		delete(m.asked, idKey(message.Params.Get("requestId")))
+	} else if isRequest(message) {
+		m.asked[idKey(message.ID)] = slices.Clone(message.ID)
+	}
 	if !message.IsResponse() || message.ID == nil {
 		return true, nil
 	}
@@ -110,7 +121,7 @@ func (m *memory) hear(message *wire.Message) (pass bool, more []*wire.Message) {
 	if r == nil {
 		return false, nil // it was cancelled, or has been given up
 	} else if e := message.Error; r.Method == wire.Listen && r.acknowledged && (e == nil || e.Code == wire.CodeInternal || e.Code == wire.CodeUnavailable) {
-		r.lapsed, r.taken, m.lapses = true, false, true
+		r.lapsed, r.lapsedAt, r.taken, m.lapses = true, time.Now(), false, true
 		return false, nil
 	}
 	delete(m.open, idKey(message.ID))
@@ -150,13 +161,26 @@ func changes(filter wire.Object, meta wire.Value) (all []*wire.Message) {
 	return all
 }
 
-// lose forgets the requests that a session has taken with it, and returns the ids of the client's.
-func (m *memory) lose() (ids []wire.Value) {
+// cancellation returns the message that withdraws a request or a question.
+func cancellation(id wire.Value) *wire.Message {
+	return &wire.Message{Method: wire.Cancelled, Params: wire.Object{wire.Field("requestId", id)}}
+}
+
+// unanswered forgets the questions that the client has, and returns their ids.
+func (m *memory) unanswered() []wire.Value {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer clear(m.asked)
+	return slices.Collect(maps.Values(m.asked))
+}
+
+// lose forgets the requests that a session has taken with it, or with all the others too, and returns the ids of the client's.
+func (m *memory) lose(all bool) (ids []wire.Value) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for key, r := range m.open {
 		switch {
-		case !r.taken:
+		case !r.taken && !all:
 		case r.Method == wire.Listen:
 			r.lapsed, r.taken, m.lapses = true, false, true
 		case r.own:
@@ -173,12 +197,12 @@ func (m *memory) lose() (ids []wire.Value) {
 func (m *memory) lapsed() (all []*outgoing) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.lapses = false
 	for _, r := range m.open {
 		if r.lapsed {
-			r.lapsed, all = false, append(all, &outgoing{text: r.Bytes(), messages: []*wire.Message{r.Message}})
+			all = append(all, &outgoing{text: r.Bytes(), messages: []*wire.Message{r.Message}})
 		}
 	}
+	m.lapses = all != nil
 	return all
 }
 

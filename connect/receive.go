@@ -22,8 +22,9 @@ const (
 
 // reading is what has been learnt of the network. It belongs to the goroutine that reads the session.
 type reading struct {
-	polling bool
-	wait    time.Duration // of a poll
+	polling  bool
+	streamed bool          // one that fails after that may have met a takeover, and gets another try
+	wait     time.Duration // of a poll
 }
 
 var errNoStream = errors.New("no event stream gets through")
@@ -31,20 +32,24 @@ var errNoStream = errors.New("no event stream gets through")
 // receive delivers a session's messages, each once and in order. It returns why the session is lost.
 func (b *bridge) receive(s *session) error {
 	next, heard := 0, time.Now()
-	for failures, suspect := 0, false; ; {
+	for failures, strikes, suspect := 0, 0, false; ; {
 		var err error
 		var worked bool
 		if b.polling || suspect {
 			worked, err = b.poll(s, &next, suspect)
 		} else {
-			worked, err = b.stream(s, &next)
+			if worked, err = b.stream(s, &next); worked && !errors.Is(err, errSilent) {
+				b.streamed, strikes = true, 0
+			}
 		}
 		switch status := refusalIn(err).status; {
 		case s.ctx.Err() != nil:
 			return context.Cause(s.ctx)
-		case suspect && worked: // so it is not the gateway that is away
+		case suspect && worked && (strikes > 0 || !b.streamed): // so it is not the gateway that is away
 			slog.Info("event streams do not get through, so long-polling is used")
 			b.polling = true
+		case suspect && worked:
+			strikes++
 		case isLoss(err), status == http.StatusUnauthorized, status == http.StatusForbidden && refusalIn(err).own != nil,
 			errors.Is(err, errNoToken) && !errors.Is(err, errNotNow), !worked && time.Since(heard) > keptTime:
 			return err
@@ -108,6 +113,9 @@ func (b *bridge) poll(s *session, next *int, atOnce bool) (worked bool, _ error)
 	messages, err := wire.ParseArray(answer.Get("messages"))
 	if err != nil || answer.Get("messages") == nil {
 		return false, errNoGateway // as on a network that wants a login first
+	}
+	if len(messages) == 0 && !atOnce && time.Since(began) >= wait.Truncate(time.Second) {
+		b.wait = min(b.wait+time.Second/8, wire.KeepAlive) // the cut may have been by chance
 	}
 	for _, m := range messages {
 		b.deliver(m)

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
@@ -25,7 +24,9 @@ const (
 type sender struct {
 	session *session // nil while there is none
 	reached bool
+	failure error     // of the last message that could not be sent
 	failing time.Time // since when; zero while the gateway answers
+	failed  time.Time // when last
 }
 
 // session is one with the gateway.
@@ -44,7 +45,7 @@ func (b *bridge) sendAll(ctx context.Context, queue <-chan *outgoing) {
 	for renewal := time.Second; ctx.Err() == nil && (queue != nil || b.waiting()); {
 		var lost <-chan struct{}
 		if b.session != nil {
-			lost, renewal = b.session.ctx.Done(), time.Second
+			lost, renewal = b.session.ctx.Done(), max(renewal, time.Second)
 		}
 		if renew == nil && renewal > 0 && b.deaf(b.session != nil) {
 			renew = time.After(renewal)
@@ -69,32 +70,40 @@ func (b *bridge) sendAll(ctx context.Context, queue <-chan *outgoing) {
 // renew has a client that only listens hear of changes again. It returns how soon to try
 // after that, or 0 if there is no use in it until the client asks for something.
 func (b *bridge) renew(ctx context.Context, last time.Duration) time.Duration {
+	var err error
 	if b.session == nil {
-		if err := b.begin(ctx); err != nil && !passing(err) {
-			return 0
-		} else if err != nil {
-			return min(2*last, 30*time.Second)
-		}
+		err = b.begin(ctx)
 	}
 	for _, o := range b.lapsed() {
-		b.send(ctx, o)
+		// An earlier try may have arrived after all.
+		for _, o := range []*outgoing{{text: cancellation(o.messages[0].ID).Bytes()}, o} {
+			if err == nil {
+				err = b.post(ctx, b.session, o, false)
+			}
+		}
 	}
-	return last
+	switch {
+	case err == nil:
+		return time.Second
+	case passing(err) || b.session != nil:
+		return min(2*last, 10*time.Second)
+	}
+	return 0
 }
 
 // send gets a message to the gateway, or else answers it.
 func (b *bridge) send(ctx context.Context, o *outgoing) {
 	doubtful := false // the session may have it
 	for tries := 0; b.wanted(o) || doubtful; tries++ {
-		var err error
-		if s := b.session; s != nil && s.ctx.Err() != nil {
-			if b.drop(ctx); doubtful && slices.ContainsFunc(o.messages, func(m *wire.Message) bool { return m.Method == wire.CallTool }) {
+		if b.lost() {
+			if b.drop(ctx); doubtful && o.has(func(m *wire.Message) bool { return m.Method == wire.CallTool }) {
 				b.fail(o, errLost)
 				return
 			}
 			doubtful = false
 		}
-		if b.session == nil && !slices.ContainsFunc(o.messages, func(m *wire.Message) bool { return m.ID != nil && m.Method != "" }) && o.messages != nil {
+		var err error
+		if b.session == nil && o.messages != nil && !o.has(isRequest) {
 			return // an answer or a notification is about the session that it was meant for
 		} else if b.session == nil {
 			err = b.begin(ctx)
@@ -103,28 +112,30 @@ func (b *bridge) send(ctx context.Context, o *outgoing) {
 			err = b.post(ctx, b.session, o, doubtful)
 			doubtful = doubtful || mayHaveArrived(err)
 		}
-		if err == nil || ctx.Err() != nil {
+		switch {
+		case err == nil || ctx.Err() != nil:
 			return
+		case b.lost() && (tries < 3 || doubtful), passing(err) && b.patient():
+			wire.Sleep(ctx, pause(tries))
+			continue
+		case doubtful:
+			err = errors.New(err.Error() + ": outcome unknown")
 		}
-		if b.failing.IsZero() {
-			b.failing = time.Now()
-		}
-		patience := outage
-		if !b.reached {
-			patience = firstOutage
-		}
-		if lost := b.session != nil && b.session.ctx.Err() != nil; !passing(err) && !lost || time.Since(b.failing) > patience && !(lost && tries < 2) {
-			if doubtful {
-				err = fmt.Errorf("%s: outcome unknown", err.Error())
-			}
-			if !passing(err) {
-				b.failing = time.Time{}
-			}
-			b.fail(o, err)
-			return
-		}
-		wire.Sleep(ctx, pause(tries))
+		b.fail(o, err)
+		return
 	}
+}
+
+func (b *bridge) lost() bool { return b.session != nil && b.session.ctx.Err() != nil }
+
+// patient notes that the gateway is away, and reports whether messages still wait for it.
+func (b *bridge) patient() bool {
+	now := time.Now()
+	if b.failing.IsZero() || now.Sub(b.failed) > outage { // it may have been back meanwhile
+		b.failing = now
+	}
+	b.failed = now
+	return now.Sub(b.failing) < firstOutage || b.reached && now.Sub(b.failing) < outage
 }
 
 var errLost = errors.New("the session with the gateway was lost before it answered: outcome unknown")
@@ -158,10 +169,11 @@ func (b *bridge) post(ctx context.Context, s *session, o *outgoing, again bool) 
 	}
 	const slowest = 100 << 10 // bytes a second
 	within := postTime + time.Duration(len(o.text)/slowest)*time.Second
+	began := time.Now()
 	_, _, err := b.fetch(ctx, http.MethodPost, b.at(wire.PathPoll, "n="+strconv.Itoa(s.sent)), s.id, o.text, within)
 	if err == nil {
 		b.failing = time.Time{}
-		b.noteTaken(o)
+		b.noteTaken(o, began)
 	} else if isLoss(err) {
 		s.lose(err)
 	}
@@ -188,7 +200,7 @@ func (b *bridge) begin(ctx context.Context) error {
 	for _, o := range b.replay() {
 		b.expect(o)
 		if err := b.post(ctx, s, o, false); err != nil {
-			b.noteTaken(o)
+			b.withdraw(o.messages[0].ID)
 			s.lose(err)
 			return err
 		}
@@ -204,7 +216,10 @@ func (b *bridge) drop(ctx context.Context) {
 		return
 	}
 	slog.Warn("the session is lost; the next will be a new one", "error", context.Cause(s.ctx))
-	for _, id := range b.lose() {
+	for _, id := range b.unanswered() {
+		b.write(cancellation(id).Line())
+	}
+	for _, id := range b.lose(false) {
 		b.answer(id, wire.Errorf(wire.CodeInternal, "gateway connect: %v (%v)", errLost, context.Cause(s.ctx)))
 	}
 	b.leave(ctx)

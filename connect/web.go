@@ -48,7 +48,7 @@ func (r *refusal) Error() string {
 	case r.location != "":
 		return fmt.Sprintf("it redirects to %+.200q: give that URL, if it is the gateway's", r.location)
 	}
-	return fmt.Sprintf("the answer is HTTP %d %s", r.status, http.StatusText(r.status))
+	return fmt.Sprintf("the answer is HTTP %d %s, from a proxy or another program than the gateway", r.status, http.StatusText(r.status))
 }
 
 func refusalIn(err error) *refusal {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -61,6 +62,9 @@ func (r *relay) Ask(ctx context.Context, questions wire.Questions) (_ wire.Answe
 		q := questions[key]
 		parts[key] = x.part(q.Method, q.Params.Value())
 		defer parts[key].release()
+		if q.Guessed {
+			parts[key].note = "the server did not say which of the user's running calls asks"
+		}
 		switch refusal := x.req.Client.Capabilities.Check(wire.Questions{key: q}); {
 		case refusal == nil:
 			forClient[key] = wire.Question{Method: q.Method, Params: x.mapRelatedTask(q.Params)}
@@ -111,9 +115,9 @@ func (x *exchange) recordAnswer(answer wire.Value, err error) error {
 func (x *exchange) noteChoice(answer wire.Value) {
 	switch action, _ := wire.Unquote(wire.Lookup(answer, []string{"action"})); {
 	case action != "accept" && action != "decline" && action != "cancel":
-	case x.note == "":
-		x.note = "the user chose " + action
-	default:
+	case strings.Contains(x.note, "the user chose "):
 		x.note += ", " + action
+	default:
+		x.note = strings.TrimPrefix(x.note+"; the user chose "+action, "; ")
 	}
 }

@@ -28,8 +28,8 @@ type backup struct {
 }
 
 // entry is a part of a stream in its log, and a stored format. The one at position 0 has
-// only Owed, and for a channel also Ledger and in From how far the stream had come. Each
-// other stands at the offset that follows it, and the last one further.
+// only Owed. Each other stands at the offset that follows it, and the last one further. A channel
+// also has its newest Ledger first, with Owed, and in From how far the stream had come.
 type entry struct {
 	Owed   []Owed        `cbor:",omitzero"`
 	From   int           `cbor:",omitzero"`
@@ -39,22 +39,27 @@ type entry struct {
 }
 
 type storedLedger struct {
-	Roles      []string
-	Credential string
-	Received   uint64
-	First      int // the offset of the oldest event that may be read
+	Roles    []string
+	Token    token
+	Received uint64
+	First    int // the offset of the oldest event that may be read
 }
 
 // Owed is a request that a stream answers.
 type Owed struct {
 	ID     wire.Value
 	Method string
+	Modern bool `cbor:",omitzero"`
 }
 
 // unanswered returns the response to a request whose replica has died.
 func (o Owed) unanswered() []byte {
 	if o.Method == wire.CallTool {
-		return wire.Response(o.ID, wire.ToolError(cluster.ErrLost.Message), nil).Line()
+		result := wire.ToolError(cluster.ErrLost.Message)
+		if o.Modern {
+			result.Fields = result.Fields.With("resultType", wire.Quote("complete"))
+		}
+		return wire.Response(o.ID, result, nil).Line()
 	}
 	return wire.Response(o.ID, wire.Result{}, cluster.ErrLost).Line()
 }
@@ -187,7 +192,7 @@ func (s *Stream) changes(all []cluster.Change[entry]) ([]cluster.Change[entry], 
 	if all = append(all, change); s.ledger != nil {
 		// After the events: a request may then be answered twice, but not never.
 		if now.version = s.ledger.version; !s.copied.begun || now.version != s.copied.version {
-			all = append(all, cluster.Change[entry]{Name: s.log, Replace: true, Entry: s.head()})
+			all = append(all, cluster.Change[entry]{Name: s.log, Position: -1 - now.version, Entry: s.head(), Supersede: true})
 		}
 	}
 	return all, now

@@ -3,6 +3,8 @@ package session
 import (
 	"context"
 	"errors"
+	"maps"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
@@ -19,14 +21,23 @@ type Channel struct {
 
 // ledger is what a channel knows of its client's messages. It is guarded by the stream's lock.
 type ledger struct {
-	debts      map[*Debt]struct{}
-	received   uint64 // the highest number that the client has given a message
-	credential string // the id of the last that was admitted
-	version    int    // grows with each change
+	debts    map[*Debt]bool
+	received uint64 // the highest number that the client has given a message
+	token    token  // the last that was admitted
+	version  int    // grows with each change
 }
 
 // Debt is the requests of one message, until they are answered.
 type Debt struct{ requests []Owed }
+
+func (d *Debt) endless() bool {
+	return !slices.ContainsFunc(d.requests, func(r Owed) bool { return r.Method != wire.Listen })
+}
+
+type token struct {
+	ID      string
+	Expires int64
+}
 
 // keptEvents is how many of the events that it has sent a channel keeps, at the least.
 const keptEvents = 8192
@@ -38,7 +49,10 @@ func (s *Session) channelLog(writer cluster.Replica) string {
 // NewChannel returns the channel of a session that [Store.CreateChannel] has made for a caller.
 func (s *Session) NewChannel(caller *wire.Caller, lasting bool) *Channel {
 	stream := NewStream(*s.store.limits.Load())
-	stream.roles, stream.ledger = caller.Roles, &ledger{debts: map[*Debt]struct{}{}, credential: caller.CredentialID}
+	stream.roles, stream.ledger = caller.Roles, &ledger{debts: map[*Debt]bool{}, token: tokenOf(caller)}
+	s.mu.Lock()
+	s.lastQuestion = rand.Int64N(1 << 45) // so that an answer which is meant for the client's last session fits none
+	s.mu.Unlock()
 	if lasting {
 		s.keepChannel(stream)
 	}
@@ -75,14 +89,14 @@ func (s *Stream) load(entries []entry) bool {
 		return false
 	}
 	head := entries[0]
-	s.roles, s.ledger = head.Ledger.Roles, &ledger{debts: map[*Debt]struct{}{}, received: head.Ledger.Received, credential: head.Ledger.Credential}
-	for i, e := range entries[1:] {
+	s.roles, s.ledger = head.Ledger.Roles, &ledger{debts: map[*Debt]bool{}, received: head.Ledger.Received, token: head.Ledger.Token}
+	for i, e := range slices.DeleteFunc(entries, func(e entry) bool { return e.Ledger != nil }) {
 		if i == 0 || e.From > s.end() { // what came before was dropped
-			s.events, s.size, s.first = nil, 0, e.From
+			s.events, s.size, s.spare, s.first = nil, 0, 0, e.From
 		} else if e.From != s.end() {
 			return false
 		}
-		s.add(e.Events, false)
+		s.addLocked(e.Events, false, true)
 	}
 	if head.From > s.end() {
 		return false
@@ -90,6 +104,7 @@ func (s *Stream) load(entries []entry) bool {
 	// An entry goes only when all its events have.
 	s.dropUpTo(head.Ledger.First)
 	s.sent, s.copied.doubtful = s.first, true // this replica may have written the log before
+	s.shown = s.end()                         // a client with more has got it while Redis was failing
 	for _, request := range head.Owed {
 		s.Append(request.unanswered())
 	}
@@ -98,7 +113,7 @@ func (s *Stream) load(entries []entry) bool {
 
 // head returns the first entry of a channel's log.
 func (s *Stream) head() *entry {
-	e := &entry{From: s.end(), Ledger: &storedLedger{s.roles, s.ledger.credential, s.ledger.received, s.first}}
+	e := &entry{From: s.end(), Ledger: &storedLedger{s.roles, s.ledger.token, s.ledger.received, s.first}}
 	for debt := range s.ledger.debts {
 		e.Owed = append(e.Owed, debt.requests...)
 	}
@@ -109,30 +124,35 @@ func (s *Stream) head() *entry {
 var ErrOtherRoles = wire.Errorf(wire.CodeConflict,
 	"the session has requests or unread messages from a token with other roles: try again when they are done, or start a new session")
 
-// Admit fails unless a caller may use the channel. A credential with other roles than the last may when
-// nothing is under way. It then displaces that: neither can read what is the other's.
+// tokenOf tells a caller's tokens apart. Those of one sign-in have the same id.
+func tokenOf(caller *wire.Caller) token { return token{caller.CredentialID, caller.Expires.Unix()} }
+
+// Admit fails unless a caller may use the channel. When the roles change, what was shown cannot be read again.
+// Another token may change them only when nothing is under way, and then displaces the last.
 func (c *Channel) Admit(caller *wire.Caller) (displaced bool, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	sameRoles, sameCredential := slices.Equal(c.roles, caller.Roles), c.ledger.credential == caller.CredentialID
-	if sameRoles && sameCredential {
+	sameRoles, sameToken := slices.Equal(c.roles, caller.Roles), c.ledger.token == tokenOf(caller)
+	if sameRoles && sameToken {
 		return false, nil
 	}
-	if displaced = !sameRoles && !sameCredential; displaced {
+	if displaced = !sameRoles && !sameToken; displaced {
 		for debt := range c.ledger.debts {
-			if slices.ContainsFunc(debt.requests, func(r Owed) bool { return r.Method != wire.Listen }) {
+			if !debt.endless() {
 				return false, ErrOtherRoles
 			}
 		}
 		if c.shown < c.end() {
 			return false, ErrOtherRoles
 		}
-		c.markSent(c.end())
-		c.dropUpTo(c.end())
 		c.reader.signal()
 		c.reader = nil
 	}
-	c.roles, c.ledger.credential = caller.Roles, caller.CredentialID
+	if !sameRoles {
+		c.markSent(max(c.shown, c.sent))
+		c.dropUpTo(c.shown)
+	}
+	c.roles, c.ledger.token = caller.Roles, tokenOf(caller)
 	c.noteLedger()
 	return displaced, nil
 }
@@ -142,25 +162,29 @@ func (c *Channel) noteLedger() {
 	c.changed()
 }
 
-// Owe notes a message of the client's, whose requests must be answered through [Channel.Pay]. Unless
-// number is 0, it must be higher than any before: or else the message is one that was taken, and is not fresh.
-func (c *Channel) Owe(number uint64, requests []Owed) (_ *Debt, fresh bool) {
+// ErrRepeated says that a message was taken before.
+var ErrRepeated = errors.New("the message's number is not above the last")
+
+// Owe notes a message from a caller who was admitted, whose requests must be answered through [Channel.Pay].
+// number is 0 if it has none.
+func (c *Channel) Owe(caller *wire.Caller, number uint64, requests []Owed) (*Debt, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if number != 0 && number <= c.ledger.received {
-		return nil, false
+	if !slices.Equal(c.roles, caller.Roles) {
+		return nil, ErrOtherRoles
+	} else if number != 0 && number <= c.ledger.received {
+		return nil, ErrRepeated
 	}
 	if c.ledger.received = max(c.ledger.received, number); len(requests) == 0 {
-		return nil, true
+		return nil, nil
 	}
 	debt := &Debt{requests}
-	c.ledger.debts[debt] = struct{}{}
+	c.ledger.debts[debt] = true
 	c.noteLedger()
-	return debt, true
+	return debt, nil
 }
 
-// Stored blocks until the next home would know of all that was owed or sent so far, and
-// reports whether it would. A request that runs only then is never run twice, and always answered.
+// Stored blocks until the next home would know of all that was owed or sent so far, and reports whether it would.
 func (c *Channel) Stored() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -170,40 +194,55 @@ func (c *Channel) Stored() bool {
 	return c.backup == nil || stored()
 }
 
-// Pay ends a debt with its answer, or with nil. So that large answers do not push each other
-// out of the stream, it first waits for the client to take those before, until ctx ends.
-func (c *Channel) Pay(ctx context.Context, debt *Debt, answer []byte) {
+// Secure blocks until a request that is owed can run, and fails if it must not. It then runs once, and is
+// answered whichever replica dies: the next home would know of it, and there has been none before.
+func (c *Channel) Secure() error {
+	if c.backup == nil {
+		return nil
+	} else if !c.Stored() {
+		return cluster.ErrUnavailable
+	} else if err := c.session.refresh(); err != nil {
+		return err
+	} else if c.session.Home() != c.session.store.cluster.Self() {
+		return cluster.ErrMoved
+	}
+	return nil
+}
+
+// Pay ends a debt with its answer, or with nil. Answers do not push each other out of
+// the stream, but like all its events they are bounded by the store's replay buffer.
+func (c *Channel) Pay(debt *Debt, answer []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if answer != nil {
-		c.await(ctx, func() bool { return c.hasRoom(len(answer)) })
-		c.addLocked([][]byte{answer}, false)
+		c.addLocked([][]byte{answer}, false, true)
 	}
-	if debt != nil {
-		delete(c.ledger.debts, debt)
-		c.noteLedger()
-	}
+	delete(c.ledger.debts, debt)
+	c.noteLedger()
+	c.move()
 }
 
-func (s *Stream) hasRoom(size int) bool {
-	room := s.limit - backlog - size
-	if s.size <= room || s.sent >= s.end() {
-		return true
+// AwaitAnswers blocks until the requests that are open now and have an end are answered, and that was sent.
+func (c *Channel) AwaitAnswers(ctx context.Context) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, debt := range slices.Collect(maps.Keys(c.ledger.debts)) {
+		c.await(ctx, func() bool { return !c.ledger.debts[debt] || debt.endless() })
 	}
-	for _, e := range s.events[max(s.sent-s.first, 0):] {
-		room -= len(e.data) + eventOverhead
-	}
-	return room >= 0
+	end := c.end()
+	c.await(ctx, func() bool { return c.sent >= end })
 }
 
 // ErrNoSuchPlace says that a channel cannot be read from where its client wants to.
 var ErrNoSuchPlace = wire.Errorf(wire.CodeInvalidRequest, "the session no longer has all its messages from this number on, or never had so many: start a new session")
 
-// From returns a reader for the events from an offset on. The client has those before it.
-func (c *Channel) From(offset int) (*Reader, error) {
+// From returns a reader for the events from an offset on, for a caller who was admitted and has those before it.
+func (c *Channel) From(caller *wire.Caller, offset int) (*Reader, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if offset < c.first || offset > c.end() {
+	if !slices.Equal(c.roles, caller.Roles) {
+		return nil, ErrOtherRoles
+	} else if offset < c.first || offset > c.shown {
 		return nil, ErrNoSuchPlace
 	}
 	c.markSent(offset)
@@ -221,8 +260,13 @@ func (c *Channel) Leave() {
 			return nil
 		})
 	}
+	c.Abandon()
+}
+
+// Abandon ends the stream here, and leaves its log as it is.
+func (c *Channel) Abandon() {
 	c.mu.Lock()
-	c.abandoned = c.store != nil // or else its session has ended, and its log is being deleted
+	c.abandoned = c.abandoned || c.store != nil // or else its session has ended, and its log is being deleted
 	c.mu.Unlock()
 	c.forget()
 	c.Close()

@@ -23,6 +23,7 @@ type record struct {
 	Listened      bool            `cbor:",omitzero"` // the client has opened the session's own stream
 	Home          cluster.Replica `cbor:",omitzero"` // where that stream is written
 	Channel       bool            `cbor:",omitzero"` // that stream has all its messages
+	Presumed      bool            `cbor:",omitzero"` // Client is not from initialize
 	Former        cluster.Replica `cbor:",omitzero"` // the home that had the channel last
 }
 
@@ -149,10 +150,18 @@ func (s *Session) Client() wire.Client { return s.record().Client }
 func (s *Session) SetClient(client wire.Client) error {
 	client.Capabilities.Object = client.Capabilities.Clone()
 	return s.update(func(r *record) error {
-		if r.Client.Version != "" {
+		if r.Client.Version != "" && !r.Presumed {
 			return wire.Errorf(wire.CodeInvalidRequest, "the session has been initialized already")
 		}
-		r.Client = client
+		r.Client, r.Presumed = client, false
+		return nil
+	})
+}
+
+// PresumeClient stores one that holds unless the client introduces itself.
+func (s *Session) PresumeClient(client wire.Client) error {
+	return s.update(func(r *record) error {
+		r.Client, r.Presumed = client, true
 		return nil
 	})
 }

@@ -41,7 +41,7 @@ func (s *Session) newStream(kind string, roles []string, requests []Owed) *Strea
 		return stream
 	}
 	for _, r := range requests {
-		stream.owed = append(stream.owed, Owed{slices.Clone(r.ID), r.Method}) // and not the request's whole body
+		stream.owed = append(stream.owed, Owed{ID: slices.Clone(r.ID), Method: r.Method}) // and not the request's whole body
 	}
 	s.keepStream(stream, logName(s.Owner, roles, stream.id))
 	return stream

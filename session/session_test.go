@@ -213,7 +213,7 @@ func TestWhatAReplicaLeavesOfItsStreams(t *testing.T) {
 	for large.Close([]byte("result")); here.buffered.Load() > 1<<20; {
 		time.Sleep(10 * time.Millisecond)
 	}
-	owed := []Owed{{wire.Int(2), wire.CallTool}, {wire.Quote("b"), wire.Ping}}
+	owed := []Owed{{ID: wire.Int(2), Method: wire.CallTool}, {ID: wire.Quote("b"), Method: wire.Ping}}
 	shed := s.NewCallStream(nil, owed)
 	shed.Append([]byte("step"))
 	shed.shed(true)

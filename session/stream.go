@@ -49,15 +49,17 @@ type Stream struct {
 	failed error // of a mirror
 
 	// For a channel.
+	spare     int // the bytes of responses that are not sent yet, which do not count against limit
 	ledger    *ledger
 	shown     int           // how many events a reader was given
 	abandoned bool          // its log is no longer this replica's to write
-	moved     chan struct{} // nil unless someone waits for it to be sent or stored
+	moved     chan struct{} // nil unless someone waits for it to be sent, stored or answered
 }
 
 type event struct {
-	data []byte
-	sent time.Time
+	data  []byte
+	sent  time.Time
+	spare int // its part of the stream's
 }
 
 // NewStream returns a stream that cannot be resumed, and so keeps nothing that was sent.
@@ -101,18 +103,22 @@ func (s *Stream) Close(last ...[]byte) { s.add(last, true) }
 func (s *Stream) add(events [][]byte, last bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.addLocked(events, last)
+	return s.addLocked(events, last, false)
 }
 
-func (s *Stream) addLocked(events [][]byte, last bool) bool {
+func (s *Stream) addLocked(events [][]byte, last, spare bool) bool {
 	if !s.closed.IsZero() {
 		return false
 	}
 	for _, data := range events {
-		s.events = append(s.events, event{data: data})
+		e := event{data: data}
+		if spare {
+			e.spare, s.spare = len(data), s.spare+len(data)
+		}
+		s.events = append(s.events, e)
 		s.resize(len(data) + eventOverhead)
 	}
-	for s.size > s.limit && len(s.events) > 1 {
+	for s.size-s.spare > s.limit && len(s.events) > 1 {
 		s.dropUpTo(s.first + 1)
 	}
 	if last {
@@ -169,7 +175,8 @@ func (s *Stream) move() {
 func (s *Stream) markSent(offset int) {
 	now := time.Now()
 	for i := max(s.sent, s.first); i < offset; i++ {
-		s.events[i-s.first].sent = now
+		e := &s.events[i-s.first]
+		e.sent, e.spare, s.spare = now, 0, s.spare-e.spare
 	}
 	switch s.sent = offset; {
 	case s.store == nil:
@@ -232,7 +239,7 @@ func (s *Stream) dropUpTo(offset int) {
 	n := min(max(offset-s.first, 0), len(s.events))
 	freed := 0
 	for _, e := range s.events[:n] {
-		freed += len(e.data) + eventOverhead
+		freed, s.spare = freed+len(e.data)+eventOverhead, s.spare-e.spare
 	}
 	clear(s.events[:n])
 	s.events, s.first = s.events[n:], s.first+n

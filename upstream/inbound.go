@@ -149,6 +149,7 @@ func (in *instance) question(m *wire.Message, on *call) {
 
 // ask puts a question to the client of the first of calls that can take it, or else to owner.
 func (in *instance) ask(ctx context.Context, q wire.Question, calls []*call, tied bool, owner wire.Peer) (wire.Result, error) {
+	q.Guessed = len(calls) > 1
 	questions := wire.Questions{"question": q}
 	switch {
 	case q.Method == wire.Ping:

@@ -33,7 +33,7 @@ func connectCommand() *cobra.Command {
 				return err
 			}
 			slog.SetDefault(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // the session is ended first
 			if token := strings.TrimSpace(os.Getenv("GATEWAY_TOKEN")); token != "" && !signIn && !signOut {

@@ -51,6 +51,15 @@ func (in *inbound) parseBatch(body []byte) (*batch, *refusal) {
 
 func isRequest(m *wire.Message) bool { return m.ID != nil && !m.IsResponse() }
 
+// refuseRequests has each of them answered with err, unless that is nil.
+func (b *batch) refuseRequests(err error) {
+	for i, m := range b.messages {
+		if b.faults[i] == nil && isRequest(m) {
+			b.faults[i] = err
+		}
+	}
+}
+
 // run runs the requests side by side, and returns their responses.
 func (b *batch) run(s *session.Session, peer wire.Peer) []*wire.Message {
 	responses := make([]*wire.Message, len(b.entries))

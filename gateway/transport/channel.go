@@ -92,13 +92,19 @@ func (s *Server) channelHere(req *wire.Request) (*channel, error) {
 			return nil, err
 		}
 	}
-	if displaced, err := c.Admit(req.Caller); err != nil {
-		return nil, err
-	} else if displaced {
+	return c, c.admit(req)
+}
+
+// admit comes before each use of the channel.
+func (c *channel) admit(req *wire.Request) error {
+	displaced, err := c.Admit(req.Caller)
+	if displaced {
 		c.endStanding()
 	}
-	c.listen(req)
-	return c, nil
+	if err == nil {
+		c.listen(req)
+	}
+	return err
 }
 
 // holdChannel has this replica serve the channel that open returns, unless it has one for the session.
@@ -137,7 +143,9 @@ func (s *Server) holdChannel(of *session.Session, open func() (*session.Channel,
 	stop := context.AfterFunc(s.open, func() { c.windDown(s.site.Load().Shutdown.Timeout / 2) })
 	c.endUnread()
 	context.AfterFunc(home, func() {
-		stop()
+		if stop(); of.Context().Err() == nil { // its client must read on at the new home
+			c.Abandon()
+		}
 		c.windDown(0)
 	})
 	return c, nil

@@ -72,21 +72,21 @@ func newChannelsAfar(s *Server) channelsAfar {
 			if err != nil {
 				return polled{}, err
 			}
-			return c.poll(ctx, r.Offset, r.Wait)
+			return c.poll(ctx, r.From.Request.Caller, r.Offset, r.Wait)
 		}),
 		stream: session.NewRelay(s.cluster, "channel.stream", func(r reading) (*session.Reader, func(), error) {
 			c, err := s.channelHere(r.From.request())
 			if err != nil {
 				return nil, nil, err
 			}
-			return c.read(r.Offset)
+			return c.read(r.From.Request.Caller, r.Offset)
 		}),
 	}
 }
 
 // read returns a reader from an offset on. The client counts as there until done is called.
-func (c *channel) read(offset int) (_ *session.Reader, done func(), _ error) {
-	reader, err := c.From(offset)
+func (c *channel) read(caller *wire.Caller, offset int) (_ *session.Reader, done func(), _ error) {
+	reader, err := c.From(caller, offset)
 	if err != nil {
 		return nil, nil, err
 	} else if reader.Finished() {

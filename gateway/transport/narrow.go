@@ -33,7 +33,9 @@ func (in *inbound) narrow() *refusal {
 	if err != nil { // what cannot be read may have been meant to narrow
 		return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "the URL's query cannot be read: part the names in %s with commas", allowedToolsParameter)
 	}
-	in.query = query
+	if in.query = query; in.path != "" && query.Has("profile") {
+		return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "here a profile is a part of the path, as in %s/NAME, and not a parameter", in.path)
+	}
 	for key := range query {
 		if key != allowedToolsParameter && strings.EqualFold(withoutMarks.Replace(key), "allowedtools") {
 			return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "the URL has %q: did you mean %s?", key, allowedToolsParameter)

@@ -103,8 +103,12 @@ func (in *inbound) callFunctions() *refusal {
 	messages, answered := make([]wire.Value, len(calls)), make(chan struct{}, len(calls))
 	for i, call := range calls {
 		one := *in
-		workers.run(func() {
-			messages[i] = wire.Object{wire.Text("role", "tool"), wire.Field("tool_call_id", call.Get("id")), wire.Text("content", one.callFunction(call))}.Value()
+		var content string
+		workers.run(func() { content = one.callFunction(call) }, func(failure error) {
+			if failure != nil {
+				content = errorMark + failure.Error()
+			}
+			messages[i] = wire.Object{wire.Text("role", "tool"), wire.Field("tool_call_id", call.Get("id")), wire.Text("content", content)}.Value()
 			answered <- struct{}{}
 		})
 	}

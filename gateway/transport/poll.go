@@ -88,8 +88,8 @@ func (in *inbound) postFirst(number uint64) *refusal {
 type polled struct{ Messages [][]byte }
 
 // poll blocks until there are some, for as long as wait.
-func (c *channel) poll(ctx context.Context, offset int, wait time.Duration) (polled, error) {
-	reader, done, err := c.read(offset)
+func (c *channel) poll(ctx context.Context, caller *wire.Caller, offset int, wait time.Duration) (polled, error) {
+	reader, done, err := c.read(caller, offset)
 	if err != nil {
 		return polled{}, err
 	}
@@ -133,12 +133,13 @@ func (in *inbound) poll(id string) *refusal {
 	}
 	s, refused := in.sessionWithID(id)
 	if refused != nil {
+		in.recorded = in.r.Context().Err() != nil
 		return refused
 	}
 	var got polled
 	ctx, wait := in.r.Context(), time.Duration(seconds)*time.Second
 	err := in.atChannel(ctx, s, func(c *channel) (err error) {
-		got, err = c.poll(ctx, int(seq), wait)
+		got, err = c.poll(ctx, in.req.Caller, int(seq), wait)
 		return err
 	}, func(home cluster.Replica) (err error) {
 		ctx, cancel := context.WithCancel(ctx)
@@ -149,6 +150,9 @@ func (in *inbound) poll(id string) *refusal {
 		}
 		return err
 	})
+	if ctx.Err() != nil {
+		return nil // as when a client ends its session and its poll at once
+	}
 	// It may have expired, or been blocked, during the wait.
 	if refused := in.authenticate(in.credential()); refused != nil {
 		return refused

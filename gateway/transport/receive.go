@@ -29,42 +29,57 @@ func (c *channel) receive(in *inbound, text []byte, number uint64) *refusal {
 			return badRequest(err)
 		} else if isRequest(m) {
 			requests = []session.Owed{idOnly(m)}
+			requests[0].Modern = in.namesModern()
 		}
 	}
 	if err := c.begin(requests != nil); err != nil {
 		return refusalOf(err)
 	}
-	debt, fresh := c.Owe(number, requests)
+	debt, err := c.Owe(in.req.Caller, number, requests)
+	repeated := errors.Is(err, session.ErrRepeated)
+	var unsafe error // why its requests cannot run
+	if requests != nil && (err == nil || repeated) {
+		unsafe = c.Secure()
+	}
 	var answer func() []byte
-	switch stored := requests == nil || c.Stored(); {
-	case !fresh:
-	case !stored && b != nil:
-		for i := range b.faults {
-			if b.faults[i] == nil && isRequest(b.messages[i]) {
-				b.faults[i] = cluster.ErrUnavailable
-			}
-		}
-		fallthrough
+	switch {
+	case errors.Is(unsafe, cluster.ErrMoved):
+		c.Pay(debt, nil)
+		err = unsafe
+	case repeated:
+		err = nil
+	case err != nil:
 	case b != nil:
+		b.refuseRequests(unsafe)
 		answer = func() []byte { return c.runBatch(in, b) }
-	case !stored:
-		answer = in.refused(cluster.ErrUnavailable).Line
+	case unsafe != nil:
+		answer = in.refused(unsafe).Line
 	case requests != nil:
 		answer = c.start(in, m)
 	default:
 		in.take(c.session, m)
 	}
-	if answer == nil {
-		c.finish()
+	if answer != nil {
+		c.settle(in, debt, answer)
 		return nil
+	} else if c.finish(); err != nil {
+		return refusalOf(err)
 	}
-	workers.run(func() {
-		defer c.finish()
-		if c.Pay(c.ctx, debt, answer()); in.req.Method == wire.Initialize {
+	return nil
+}
+
+// settle has a debt paid with what answer returns.
+func (c *channel) settle(in *inbound, debt *session.Debt, answer func() []byte) {
+	var line []byte
+	workers.run(func() { line = answer() }, func(failure error) {
+		if failure != nil {
+			line = wire.Response(in.responseID(), wire.Result{}, failure).Line()
+		}
+		if c.Pay(debt, line); in.req.Method == wire.Initialize {
 			c.listen(&in.req)
 		}
+		c.finish()
 	})
-	return nil
 }
 
 func (c *channel) runBatch(in *inbound, b *batch) []byte {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/frame"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/session"
 )
 
 const (
@@ -99,6 +100,8 @@ func (s *socket) serve(conn *websocket.Conn) {
 		s.read(ws)
 	}()
 	switch err := s.write(open, ws); {
+	case errors.Is(err, session.ErrGone):
+		_ = ws.Close(websocket.StatusTryAgainLater, "the client has fallen too far behind, and messages were lost")
 	case err != nil:
 	case allowed.Err() != nil:
 		_ = ws.Close(websocket.StatusPolicyViolation, "the token has expired, or is no longer allowed")
@@ -153,18 +156,18 @@ func (s *socket) read(ws *frame.Socket) {
 		case refused != nil:
 			in.name(text)
 		default:
-			s.channel.listen(&in.req)
+			_ = s.channel.admit(&in.req) // which one token cannot fail
 			refused = s.channel.receive(in, text, 0)
 		}
 		if refused == nil {
 			continue
+		} else if in.req.Method == "" && err == nil {
+			in.id = nil // that of an answer is the gateway's own
 		}
 		response := in.refused(refused.err)
-		if unheard := refused.status == http.StatusUnauthorized || refused.status == http.StatusForbidden; unheard && (in.id == nil || in.req.Method == "") {
+		if in.id == nil && (refused.status == http.StatusUnauthorized || refused.status == http.StatusForbidden) {
 			return // a running call would wait in vain for this answer, or could not be cancelled
-		} else if in.req.Method == "" && refused.status == http.StatusServiceUnavailable {
-			continue // the id of an answer is the gateway's own
 		}
-		s.channel.Pay(s.channel.ctx, nil, response.Line())
+		s.channel.Append(response.Line())
 	}
 }

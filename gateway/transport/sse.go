@@ -54,7 +54,7 @@ func (in *inbound) postMessage(id string, number uint64) *refusal {
 }
 
 // streamChannel serves a new channel as events, or with Last-Event-ID goes on with one. The
-// stream lasts until its token expires, or the replica at either end stops.
+// stream lasts until its token expires and the calls of that have ended, or the replica at either end stops.
 func (in *inbound) streamChannel() *refusal {
 	if _, events := in.accepts(); !events {
 		return refuse(http.StatusNotAcceptable, wire.CodeInvalidRequest, "Accept must allow %s for GET", wire.TypeEvents)
@@ -63,7 +63,11 @@ func (in *inbound) streamChannel() *refusal {
 	id, offset, valid := session.ParseEventID(lastID)
 	var refused *refusal
 	if lastID == "" {
-		_, id, refused = in.openChannel(true)
+		var c *channel
+		// The TypeScript SDK connects again with no Last-Event-ID, and does not greet again. It names its revision only then.
+		if c, id, refused = in.openChannel(true); refused == nil && wire.IsLegacy(in.header(wire.HeaderVersion)) {
+			_ = c.session.PresumeClient(wire.Client{Name: wire.AgentName(in.r.UserAgent()), Version: in.header(wire.HeaderVersion)}) // or else its requests say what is wrong
+		}
 	} else if !valid {
 		refused = refusalOf(session.ErrUnknown)
 	}
@@ -74,11 +78,17 @@ func (in *inbound) streamChannel() *refusal {
 	if refused != nil {
 		return refused
 	}
-	ctx, cancel := in.untilExpiry(context.Background())
+	ctx, cancel := context.WithCancel(context.Background())
+	expired := cancel
 	var reader *session.Reader
 	done := func() {}
 	err := in.atChannel(in.r.Context(), s, func(c *channel) (err error) {
-		reader, done, err = c.read(offset)
+		if reader, done, err = c.read(in.req.Caller, offset); err == nil && lastID == "" { // not all clients can resume
+			expired = func() {
+				c.AwaitAnswers(ctx)
+				cancel()
+			}
+		}
 		return err
 	}, func(home cluster.Replica) (err error) {
 		stop := context.AfterFunc(server.open, cancel)
@@ -99,6 +109,9 @@ func (in *inbound) streamChannel() *refusal {
 	_ = server.gateway.Record(&in.req, nil)
 	unwatch := server.gateway.Watch(new(in.req), cancel)
 
+	allowed, stop := in.untilExpiry(ctx)
+	context.AfterFunc(allowed, expired)
+
 	reader.Name = id
 	maps.Copy(in.w.Header(), streamHeaders)
 	in.w.Header().Set("Connection", "close")
@@ -110,6 +123,7 @@ func (in *inbound) streamChannel() *refusal {
 		followStream(ctx, w, reader, server.metrics.channelStreams)
 		_ = http.NewResponseController(w).Flush()
 		cancel()
+		stop()
 		unwatch()
 		done()
 	})

@@ -84,7 +84,7 @@ func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, g *g
 	router.HandleFunc("/healthz", probe(func() bool { return true }))
 	router.HandleFunc("/readyz", probe(s.Ready))
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "Not found. The MCP endpoint is /mcp, over Streamable HTTP; /sse, /ws and /poll have other transports. The console is at /admin/.", http.StatusNotFound)
+		http.Error(w, "Not found. The MCP endpoint is /mcp, over Streamable HTTP; /sse, /ws and /poll have other transports. Agents without MCP use /v1/tools?profile=NAME, and the console is at /admin/.", http.StatusNotFound)
 	})
 	s.router = router
 	return s

@@ -1,16 +1,37 @@
 package transport
 
 import (
+	"log/slog"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// workers runs requests that have no goroutine of net/http's. A new one for each would
-// have to grow its stack each time, which costs a tenth of a small call.
-var workers = pool{jobs: make(chan func())}
+// workers runs requests that have no goroutine of net/http's. A new one for each would have to grow its stack each time.
+var workers = pool{jobs: make(chan job)}
+
+// job is a function, and what follows it. That gets an error if it has panicked.
+type job struct {
+	do   func()
+	then func(error)
+}
+
+func (j job) run() {
+	defer func() {
+		var failure error
+		if fault := recover(); fault != nil {
+			slog.Error("a request has panicked", "error", fault, "stack", string(debug.Stack()))
+			failure = wire.Errorf(wire.CodeInternal, "internal error: outcome unknown")
+		}
+		j.then(failure)
+	}()
+	j.do()
+}
 
 type pool struct {
-	jobs chan func()
+	jobs chan job
 	idle atomic.Int32
 }
 
@@ -21,23 +42,23 @@ const (
 )
 
 // run never waits.
-func (p *pool) run(job func()) {
+func (p *pool) run(do func(), then func(error)) {
 	select {
-	case p.jobs <- job:
+	case p.jobs <- job{do, then}:
 	default:
-		go p.work(job)
+		go p.work(job{do, then})
 	}
 }
 
-func (p *pool) work(job func()) {
-	job()
+func (p *pool) work(next job) {
+	next.run()
 	tick := time.NewTicker(idleTime)
 	defer tick.Stop()
 	for worked := true; p.idle.Add(1) <= maxIdle; {
 		select {
-		case job = <-p.jobs:
+		case next = <-p.jobs:
 			p.idle.Add(-1)
-			job()
+			next.run()
 			worked = true
 		case <-tick.C:
 			if p.idle.Add(-1); !worked {

@@ -80,7 +80,7 @@ func transportWorkloads() (all []workload) {
 	} {
 		w.client = legacy
 		for _, transport := range []string{"sse", "ws", "poll", "stdio", "openai"} {
-			if one := w; transport != "openai" || w.steps == 0 {
+			if one := w; transport == "openai" && w.steps == 0 || transport != "openai" && !w.list {
 				one.name, one.server, one.transport = "transport: "+w.name+", "+transport+" client", "legacy", transport
 				all = append(all, one)
 			}

@@ -42,8 +42,9 @@ func TestEachTransportRefusesWhatItMust(t *testing.T) {
 				contains(t, d.plainly(expired, request, "", upgrade...).is(401, "expired").header.Get("WWW-Authenticate"), "invalid_token")
 				d.plainly(token, request+"?access_token="+token, "", append(upgrade, "Authorization", "")...).is(401)
 				d.plainly(token, request+"/other", "", upgrade...).is(404, "no profile")
+				d.plainly(token, request+"?profile=other", "", upgrade...).is(400, "a part of the path")
 			}
-			equal(t, "the refusals' records", d.outcomes("--method", "GET"), []string{"denied", "unauthenticated", "unauthenticated", "error"})
+			equal(t, "the refusals' records", d.outcomes("--method", "GET"), []string{"denied", "unauthenticated", "unauthenticated", "error", "error"})
 			preflight := d.plainly("", "OPTIONS /"+transport, "", "Origin", "https://app.example.com").is(204)
 			equal(t, "the allowed origin", preflight.header.Get("Access-Control-Allow-Origin"), "https://app.example.com")
 		}
@@ -63,6 +64,8 @@ func TestEachTransportRefusesWhatItMust(t *testing.T) {
 		equal(t, "its record", len(d.records("--outcome", "limited")), 1)
 		l.exchange("{not JSON").fails(status[1], -32700)
 		l.exchange(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a__run","Name":"other"}}`).fails(status[1], -32602, "case-sensitive")
+		bad := l.exchange(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":"yes"}`, question.ID)).fails(status[1], -32600)
+		equal(t, "whether a bad answer's refusal on the stream has its id", string(bad.ID) == string(question.ID), status[1] != 200)
 		equal(t, "the call that ran meanwhile", len(l.exchange(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":%s}`, question.ID, accept)).report().Answers), 1)
 		l.request("initialize", `"protocolVersion":"`+legacy+`"`).fails(200, -32600, "already")
 		d.dial(transport, modern, token).exchange(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`).fails(200, -32600, "initialize")
@@ -184,7 +187,11 @@ func TestAnEventStreamIsResumedWithANewToken(t *testing.T) {
 	t.Parallel()
 	d := start(t, "%s", oneServer(t))
 	l := d.dial("sse", legacy, d.tokenFor(5*time.Second))
+	first, plain := l.stream, d.dial("sse", legacy, l.c.token)
+	l.stream = l.c.to(d.url+"/sse").with("Last-Event-ID", strings.SplitAfter(l.c.url, "=")[1]+"-1").begin(http.MethodGet, "")
+	first.rest()
 	l.startCall("7", "a__run", puppet.Script{Steps: 70, StepMs: 100})
+	plain.startCall("7", "a__run", puppet.Script{SleepMs: 7000})
 	var last event
 	steps := 0
 	for e, open := l.next(); open; e, open = l.next() {
@@ -198,6 +205,13 @@ func TestAnEventStreamIsResumedWithANewToken(t *testing.T) {
 	equal(t, "the other steps", r.steps(), upTo(steps+1, 70))
 	contains(t, l.text.String(), "data: "+strings.TrimPrefix(l.c.url, d.url)+"\n")
 	l.call("a__run", "{}").ok()
+	// One that has never resumed may be unable to.
+	plain.response().ok()
+	plain.ends()
+	again := d.stranger(legacy, d.token("ada")).to(d.url+"/sse").begin(http.MethodGet, "")
+	eventually(t, "an endpoint", func() bool { return strings.Contains(again.text.String(), "\nid: ") })
+	l.c.to(d.url+strings.Fields(again.text.String())[3]).call("a__run", "{}")
+	contains(t, again.expect("").Result, "structuredContent")
 	equal(t, "another user's try", l.c.to(d.url+"/sse").as(d.token("bob")).with("Last-Event-ID", last.eventID).begin(http.MethodGet, "").rest().status, 404)
 }
 
@@ -292,12 +306,90 @@ func TestAChannelOutlastsItsReplica(t *testing.T) {
 
 	one.launch().ready()
 	l = open()
+	l.c.version = modern
+	l.c = l.c.with("Mcp-Protocol-Version", "")
 	call := l.c.message("8", "tools/call", toolParams("a__run", puppet.Script{Say: "once", Steps: 1, SleepMs: 600_000}), `"progressToken":8`)
 	l.c.to(l.c.url + "?n=1").post(call)
 	l.await("notifications/progress")
 	one.kill()
-	l.response().toolError("outcome unknown")
+	l.response().toolError("outcome unknown", `"resultType":"complete"`)
 	equal(t, "the status of the same message", l.c.to(l.c.url+"?n=1").post(call).status, 202)
 	l.call("a__run", "{}").ok()
 	equal(t, "the calls", count(server.Events(), "call once"), 1)
+}
+
+func TestAFrozenReplicaRunsNoCallThatAnotherHasTakenOver(t *testing.T) {
+	t.Parallel()
+	server, entry := remote(t, puppet.Options{Era: modern})
+	f := startNamedFleet(t, backing.StartRedis(t).URL, []string{"one", "two"}, "mcpServers: {a: {%s}}", entry)
+	one, two := f.replicas[0], f.replicas[1]
+	c := f.stranger(modern, f.token("ada")).to(one.url + "/poll")
+	c.session = c.post("").header.Get("Mcp-Session-Id")
+	c.url = two.url + "/poll"
+	c.to(c.url+"?n=1").call("a__run", "{}")
+	c.pollAt("seq=0")
+	one.signal(syscall.SIGSTOP)
+	equal(t, "the status", c.to(c.url+"?n=2").call("a__run", puppet.Script{Say: "once"}).status, 202)
+	one.signal(syscall.SIGCONT)
+	r, _ := c.pollAt("seq=1")
+	contains(t, r.body, "once")
+	eventually(t, "the first replica to be back", func() bool {
+		r, _ := c.to(one.url + "/poll").pollAt("seq=2&wait=1")
+		return r.status == 200
+	})
+	equal(t, "the calls", count(server.Events(), "call once"), 1)
+}
+
+func TestAClientThatIsAheadOfRedisIsToldSo(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, "%s", oneServer(t))
+	l := f.replicas[0].dial("sse", modern, f.token("ada"))
+	l.startCall("7", "a__run", puppet.Script{Steps: 600, StepMs: 100})
+	l.await("notifications/progress")
+	must(f.redis.Do("CLIENT", "PAUSE", "3000", "WRITE"))
+	last := l.await("notifications/progress")
+	for range 5 { // the first of these may have been stored
+		last = l.await("notifications/progress")
+	}
+	f.replicas[0].kill()
+	var status int
+	eventually(t, "a takeover", func() bool {
+		s := l.c.to(f.replicas[1].url+"/sse").with("Last-Event-ID", last.eventID).begin(http.MethodGet, "")
+		defer s.close()
+		if status = s.status; status == 200 { // Redis has run the write that was paused
+			contains(t, (&line{stream: s}).response().Result, "outcome unknown")
+		}
+		return status != 503
+	})
+	equal(t, "whether it goes on whole or is refused", status == 200 || status == 410, true)
+}
+
+func TestUnreadAnswersStayWithinTheReplayBuffer(t *testing.T) {
+	t.Parallel()
+	d := start(t, "limits: {replayBuffer: 1MiB}\nmcpServers: {a: {%s}}\nroles: {none: {}}", upstream(t, "http "+modern, puppet.Options{}))
+	c := d.stranger(modern, d.token("ada")).to(d.url + "/poll")
+	c.session = c.post("").header.Get("Mcp-Session-Id")
+	for range 5 {
+		c.call("a__run", puppet.Script{Bytes: 300_000})
+	}
+	eventually(t, "the session to be lost", func() bool {
+		r, _ := c.pollAt("seq=0")
+		return r.status == 410
+	})
+}
+
+func TestAWithdrawnRoleEndsTheReplay(t *testing.T) {
+	t.Parallel()
+	const config = "%sroles: {none: {}, user: {members: [%s], allow: [{servers: [a]}]}}"
+	servers := oneServer(t)
+	d := start(t, config, servers, "'user:ada'")
+	c := d.stranger(modern, d.token("ada", "none")).to(d.url + "/poll")
+	c.session = c.call("a__run", puppet.Script{Say: "private"}).header.Get("Mcp-Session-Id")
+	r, _ := c.pollAt("seq=0")
+	contains(t, r.body, "private")
+	d.reconfigure(config, servers, "")
+	r, _ = c.pollAt("seq=0")
+	r.fails(410, -32600)
+	r, _ = c.pollAt("seq=1&wait=0")
+	equal(t, "the status of the next poll", r.status, 200)
 }

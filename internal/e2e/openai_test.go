@@ -172,9 +172,11 @@ func TestLLMsTxtIsTheCallersCatalog(t *testing.T) {
 func TestOneCommandIsServedWithNoConfig(t *testing.T) {
 	t.Parallel()
 	d := &daemon{t: t, dir: t.TempDir(), env: []string{"OWN_TOKEN=${as it is}", "GATEWAY_TOKEN=not the child's"}}
+	d.env = append(d.env, "PWD="+d.dir)
 	d.write("gateway.yaml", "a file that is not read")
 	d.launch("--data-dir", "data", "--", must(os.Executable()), "puppet", `{"Instructions":"${HOME} --listen"}`).started()
 	equal(t, "removing the file", os.Remove(filepath.Join(d.dir, "gateway.yaml")), nil)
+	lacks(t, d.output.String(), "warning")
 	hint := regexp.MustCompile(`gateway (token .*)`).FindStringSubmatch(d.output.String())[1]
 	token := strings.TrimSpace(d.mustRun(strings.Fields(hint)...))
 

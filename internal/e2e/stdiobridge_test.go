@@ -62,9 +62,6 @@ func TestConnectCompletesLongCallsThroughAHostileProxyAndARestart(t *testing.T) 
 		r := l.response()
 		r.ok()
 		equal(t, "the other steps", r.steps(), upTo(2, 3))
-		if way == "nginx" {
-			contains(t, l.log.String(), "long-polling is used")
-		}
 
 		l.startCall("8", "a__run", puppet.Script{Say: "long", Steps: 30, StepMs: 100})
 		l.await("notifications/progress")
@@ -86,6 +83,7 @@ func TestConnectCompletesLongCallsThroughAHostileProxyAndARestart(t *testing.T) 
 			equal(t, "how often a call has run", count(server.Events(), "call "+say), 1)
 		}
 		lacks(t, l.log.String(), "session is lost")
+		equal(t, "whether it polls", strings.Contains(l.log.String(), "long-polling"), way == "nginx")
 
 		l.await("notifications/tools/list_changed")
 		server.AddTool("new", 1)
@@ -102,10 +100,11 @@ func TestConnectStartsANewSessionLikeTheLast(t *testing.T) {
 	l := d.launch().started().dial("stdio", legacy, d.token("ada"))
 	l.request("resources/subscribe", `"uri":"a+memo:a"`).ok()
 	l.request("logging/setLevel", `"level":"error"`).ok()
-	l.startCall("7", "a__run", puppet.Script{Say: "once", Steps: 1, SleepMs: 600_000})
-	l.await("notifications/progress")
+	l.startCall("7", "a__run", puppet.Script{Say: "once", Ask: oneQuestion.Ask})
+	question := l.await("elicitation/create")
 	d.kill()
 	d.launch()
+	contains(t, l.await("notifications/cancelled").Params, string(question.ID))
 	l.response().fails(200, -32603, "outcome unknown")
 	l.await("notifications/resources/updated")
 	r := l.call("a__run", puppet.Script{Logs: []string{"info", "error"}, Say: "logged"})
@@ -122,7 +121,11 @@ func TestConnectStartsANewSessionLikeTheLast(t *testing.T) {
 	equal(t, "the session's end", d.outcomes("--method", "DELETE", "--outcome", "ok"), []string{"ok"})
 
 	d.bridge(modern, "http://"+backing.FreeAddress(), "GATEWAY_TOKEN=x").call("a__run", "{}").fails(200, -31503, "connection refused")
-	d.bridge(modern, d.url+"/elsewhere", "GATEWAY_TOKEN=x").call("a__run", "{}").fails(200, -31503, "not a gateway")
+	astray := d.bridge(modern, d.url+"/elsewhere", "GATEWAY_TOKEN=x")
+	astray.call("a__run", "{}").fails(200, -31503, "not a gateway")
+	astray.close()
+	astray.ends()
+	contains(t, fmt.Sprint(astray.cmd.Wait()), "exit status 1")
 }
 
 func TestConnectSendsAgainWhatMayNotHaveArrived(t *testing.T) {

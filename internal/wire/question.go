@@ -10,6 +10,8 @@ import (
 type Question struct {
 	Method string
 	Params Object
+	// Guessed says that it may as well belong to another of the user's calls.
+	Guessed bool `cbor:",omitzero"`
 }
 
 // IsURL reports whether the question sends the user to a web page.
@@ -30,7 +32,7 @@ func ParseQuestions(v Value) (Questions, error) {
 		if request.Text("method") == "" {
 			return nil, fmt.Errorf("the input request %.100q has no method", m.Name)
 		}
-		questions[m.Name] = Question{request.Text("method"), request.Child("params")}
+		questions[m.Name] = Question{Method: request.Text("method"), Params: request.Child("params")}
 	}
 	return questions, err
 }
