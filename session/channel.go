@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -28,7 +29,10 @@ type ledger struct {
 }
 
 // Debt is the requests of one message, until they are answered.
-type Debt struct{ requests []Owed }
+type Debt struct {
+	requests []Owed
+	noted    bool // the log has it, or is about to
+}
 
 func (d *Debt) endless() bool {
 	return !slices.ContainsFunc(d.requests, func(r Owed) bool { return r.Method != wire.Listen })
@@ -115,7 +119,7 @@ func (s *Stream) load(entries []entry) bool {
 func (s *Stream) head() *entry {
 	e := &entry{From: s.end(), Ledger: &storedLedger{s.roles, s.ledger.token, s.ledger.received, s.first}}
 	for debt := range s.ledger.debts {
-		e.Owed = append(e.Owed, debt.requests...)
+		debt.noted, e.Owed = true, append(e.Owed, debt.requests...)
 	}
 	return e
 }
@@ -178,9 +182,10 @@ func (c *Channel) Owe(caller *wire.Caller, number uint64, requests []Owed) (*Deb
 	if c.ledger.received = max(c.ledger.received, number); len(requests) == 0 {
 		return nil, nil
 	}
-	debt := &Debt{requests}
-	c.ledger.debts[debt] = true
-	c.noteLedger()
+	debt := &Debt{requests, number != 0}
+	if c.ledger.debts[debt] = true; debt.noted {
+		c.noteLedger()
+	}
 	return debt, nil
 }
 
@@ -194,12 +199,12 @@ func (c *Channel) Stored() bool {
 	return c.backup == nil || stored()
 }
 
-// Secure blocks until a request that is owed can run, and fails if it must not. It then runs once, and is
-// answered whichever replica dies: the next home would know of it, and there has been none before.
-func (c *Channel) Secure() error {
+// Secure blocks until the requests of a message can run, and fails if they must not. One with a number may
+// come again, so the next home must know of it first, and there must have been no such home yet.
+func (c *Channel) Secure(number uint64) error {
 	if c.backup == nil {
 		return nil
-	} else if !c.Stored() {
+	} else if number != 0 && !c.Stored() {
 		return cluster.ErrUnavailable
 	} else if err := c.session.refresh(); err != nil {
 		return err
@@ -207,6 +212,24 @@ func (c *Channel) Secure() error {
 		return cluster.ErrMoved
 	}
 	return nil
+}
+
+// Promise blocks until a debt whose requests run would be answered whichever replica dies. If
+// that is quick, its answer is all that needs to be stored.
+func (c *Channel) Promise(debt *Debt) {
+	if c.backup == nil {
+		return
+	}
+	const quick = 10 * time.Millisecond
+	ctx, cancel := context.WithTimeout(context.Background(), quick)
+	defer cancel()
+	c.mu.Lock()
+	if c.await(ctx, func() bool { return !c.ledger.debts[debt] }); c.ledger.debts[debt] {
+		debt.noted = true
+		c.noteLedger()
+	}
+	c.mu.Unlock()
+	c.Stored() // or else Redis is failing
 }
 
 // Pay ends a debt with its answer, or with nil. Answers do not push each other out of
@@ -217,8 +240,9 @@ func (c *Channel) Pay(debt *Debt, answer []byte) {
 	if answer != nil {
 		c.addLocked([][]byte{answer}, false, true)
 	}
-	delete(c.ledger.debts, debt)
-	c.noteLedger()
+	if delete(c.ledger.debts, debt); debt != nil && debt.noted {
+		c.noteLedger()
+	}
 	c.move()
 }
 

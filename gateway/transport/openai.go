@@ -2,7 +2,6 @@ package transport
 
 import (
 	"cmp"
-	"encoding/json/jsontext"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -100,15 +100,13 @@ func (in *inbound) callFunctions() *refusal {
 	if refused != nil {
 		return refused
 	}
-	messages, answered := make([]wire.Value, len(calls)), make(chan struct{}, len(calls))
+	contents, answered := make([]jsonText, len(calls)), make(chan struct{}, len(calls))
 	for i, call := range calls {
 		one := *in
-		var content string
-		workers.run(func() { content = one.callFunction(call) }, func(failure error) {
+		workers.run(func() { contents[i] = one.callFunction(call) }, func(failure error) {
 			if failure != nil {
-				content = errorMark + failure.Error()
+				contents[i] = failed(failure.Error())
 			}
-			messages[i] = wire.Object{wire.Text("role", "tool"), wire.Field("tool_call_id", call.Get("id")), wire.Text("content", content)}.Value()
 			answered <- struct{}{}
 		})
 	}
@@ -124,18 +122,39 @@ func (in *inbound) callFunctions() *refusal {
 			out.flush()
 		}
 	}
-	if body := (wire.Object{wire.Field("messages", wire.Array(messages))}).Value(); begun {
-		out.write(body)
-	} else {
-		writeBody(in.w, http.StatusOK, [][]byte{body})
+	parts := [][]byte{messagesStart}
+	for i, call := range calls {
+		if i > 0 {
+			parts = append(parts, comma)
+		}
+		parts = append(append(append(parts, fmt.Appendf(nil, `{"role":"tool","tool_call_id":%s,"content":"`, call.Get("id"))), contents[i]...), []byte(`"}`))
+	}
+	if parts = append(parts, []byte("]}")); !begun {
+		writeBody(in.w, http.StatusOK, parts)
+		return nil
+	}
+	for _, part := range parts {
+		out.write(part)
 	}
 	return nil
 }
 
-const errorMark = "Error: "
+// jsonText is a text in pieces, each as it stands between the quotes of JSON, so that a large one is never decoded.
+type jsonText [][]byte
+
+func (t jsonText) plain(text string) jsonText { return t.quoted(wire.Quote(text)) }
+
+func (t jsonText) quoted(text wire.Value) jsonText {
+	if text.Kind() != '"' {
+		return t
+	}
+	return append(t, text[1:len(text)-1])
+}
+
+func failed(cause string) jsonText { return jsonText{}.plain("Error: " + cause) }
 
 // callFunction returns what the model is told of one call.
-func (in *inbound) callFunction(call wire.Object) string {
+func (in *inbound) callFunction(call wire.Object) jsonText {
 	var result wire.Result
 	err := in.takeCall(call)
 	if err != nil {
@@ -145,11 +164,11 @@ func (in *inbound) callFunction(call wire.Object) string {
 	}
 	switch {
 	case err != nil:
-		return errorMark + wire.AsError(err).Message
+		return failed(wire.AsError(err).Message)
 	case result.NeedsInput():
-		return errorMark + "the tool needs more rounds with its client, which only a client of MCP can give"
+		return failed("the tool needs more rounds with its client, which only a client of MCP can give")
 	case result.Fields.True("isError"):
-		return errorMark + textOf(result.Fields)
+		return append(failed(""), textOf(result.Fields)...)
 	}
 	return textOf(result.Fields)
 }
@@ -162,46 +181,40 @@ func (in *inbound) takeCall(call wire.Object) error {
 		return wire.Errorf(wire.CodeInvalidParams, `the call needs a "function" with a "name"`)
 	}
 	in.req.Params = wire.Object{name}
-	// Some models give the object itself, and some nothing for a tool that takes nothing.
-	if text, quoted := wire.Unquote(arguments); quoted {
-		arguments = wire.Value(strings.TrimSpace(text))
+	if arguments, err = wire.ModelArguments(arguments, in.site.Limits.MessageDepth); err != nil {
+		return err
 	}
-	if len(arguments) == 0 || string(arguments) == "null" {
-		arguments = wire.Value("{}")
-	}
-	// One whole value, so that nothing in it can become a member of the request.
-	if _, err := jsontext.AppendFormat(nil, arguments, jsontext.AllowDuplicateNames(false)); err != nil {
-		return wire.Errorf(wire.CodeInvalidParams, "the tool has not run, since its arguments are not valid JSON: %s", strings.TrimPrefix(err.Error(), "jsontext: ")).
-			Because(wire.OutcomeError, "the arguments are not valid JSON")
-	} else if arguments.Kind() != '{' {
-		return wire.Errorf(wire.CodeInvalidParams, "the tool has not run, since its arguments must be a JSON object")
-	}
-	_, err = in.parse((&wire.Message{ID: call.Get("id"), Method: wire.CallTool, Params: wire.Object{name, wire.Field("arguments", arguments)}}).Bytes())
-	return err
+	in.req.Params, in.req.Trace = append(in.req.Params, wire.Field("arguments", arguments)), telemetry.TraceOfMessage(in.req.Trace, call.Get("id"), nil)
+	return nil
 }
 
 // textOf returns a tool's result as text, which is all that a tool message can have.
-func textOf(result wire.Object) string {
-	content, _ := wire.ParseArray(result.Get("content"))
-	var parts []string
+func textOf(result wire.Object) (text jsonText) {
+	content, _ := wire.ParseObjects(result.Get("content"))
+	paragraph := func() jsonText {
+		if text == nil {
+			return jsonText{}
+		}
+		return text.plain("\n\n")
+	}
 	hasText := false
-	for _, value := range content {
-		item, _ := wire.ParseObject(value)
+	for _, item := range content {
 		switch kind, resource := item.Text("type"), item.Child("resource"); {
 		case kind == "text":
-			parts, hasText = append(parts, item.Text("text")), true
+			text, hasText = paragraph().quoted(item.Get("text")), true
 		case kind == "resource" && resource.Has("text"):
-			parts = append(parts, "[resource "+resource.Text("uri")+"]\n"+resource.Text("text"))
+			text = paragraph().plain("[resource " + resource.Text("uri") + "]\n").quoted(resource.Get("text"))
 		case kind == "resource_link":
-			parts = append(parts, strings.Join(slices.DeleteFunc([]string{"[link " + item.Text("uri") + "]", item.Text("name"), item.Text("description")}, func(s string) bool { return s == "" }), " "))
+			words := []string{"[link " + item.Text("uri") + "]", item.Text("name"), item.Text("description")}
+			text = paragraph().plain(strings.Join(slices.DeleteFunc(words, func(s string) bool { return s == "" }), " "))
 		default:
 			about := strings.Join(strings.Fields(kind+" "+resource.Text("uri")+" "+item.Text("mimeType")+resource.Text("mimeType")), " ")
-			parts = append(parts, fmt.Sprintf("[%s: left out, since it is not text]", about))
+			text = paragraph().plain("[" + about + ": left out, since it is not text]")
 		}
 	}
 	// A server should repeat it as text, and not all do.
 	if structured := result.Get("structuredContent"); structured != nil && !hasText {
-		parts = append(parts, string(structured))
+		text = paragraph().plain(string(structured))
 	}
-	return strings.Join(parts, "\n\n")
+	return text
 }

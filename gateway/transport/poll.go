@@ -159,7 +159,7 @@ func (in *inbound) poll(id string) *refusal {
 	} else if err != nil {
 		return refusalOf(err)
 	}
-	parts := append(make([][]byte, 0, 2*len(got.Messages)+2), pollStart)
+	parts := append(make([][]byte, 0, 2*len(got.Messages)+2), messagesStart)
 	for i, message := range got.Messages {
 		if i > 0 {
 			parts = append(parts, comma)
@@ -172,4 +172,4 @@ func (in *inbound) poll(id string) *refusal {
 	return nil
 }
 
-var pollStart, comma = []byte(`{"messages":[`), []byte(",")
+var messagesStart, comma = []byte(`{"messages":[`), []byte(",")

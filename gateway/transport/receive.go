@@ -39,7 +39,7 @@ func (c *channel) receive(in *inbound, text []byte, number uint64) *refusal {
 	repeated := errors.Is(err, session.ErrRepeated)
 	var unsafe error // why its requests cannot run
 	if requests != nil && (err == nil || repeated) {
-		unsafe = c.Secure()
+		unsafe = c.Secure(number)
 	}
 	var answer func() []byte
 	switch {
@@ -60,7 +60,9 @@ func (c *channel) receive(in *inbound, text []byte, number uint64) *refusal {
 		in.take(c.session, m)
 	}
 	if answer != nil {
-		c.settle(in, debt, answer)
+		if c.settle(in, debt, answer); number == 0 && debt != nil {
+			c.Promise(debt)
+		}
 		return nil
 	} else if c.finish(); err != nil {
 		return refusalOf(err)

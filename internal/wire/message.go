@@ -134,3 +134,28 @@ func SameID(a, b Value) bool {
 	textB, okB := Unquote(b)
 	return string(a) == string(b) || okA && okB && textA == textB
 }
+
+// ModelArguments reads a tool's arguments as a model has written them, as strictly as a client's. Some models give
+// the object, some its text, and some nothing for a tool that takes nothing. Its error is for the model to read.
+func ModelArguments(given Value, maxDepth int) (Value, error) {
+	if text, quoted := Unquote(given); quoted {
+		given = Value(strings.TrimSpace(text))
+	}
+	mistake := func(what, details string) (Value, error) {
+		e := Errorf(CodeInvalidParams, "the tool has not run, since its arguments %s%s", what, details).Because(OutcomeError, "the arguments "+what)
+		e.Failure = true
+		return nil, e
+	}
+	if len(given) == 0 || string(given) == "null" {
+		return Value("{}"), nil
+	}
+	// One whole value, so that nothing in it can become a member of the request.
+	if _, err := jsontext.AppendFormat(nil, given, jsontext.AllowDuplicateNames(false)); err != nil {
+		return mistake("are not valid JSON", ": "+strings.TrimPrefix(err.Error(), "jsontext: "))
+	} else if given.Kind() != '{' {
+		return mistake("must be a JSON object", "")
+	} else if _, refused := ParseClient((&Message{Method: CallTool, Params: Object{{"arguments", given}}}).Bytes(), maxDepth); refused != nil {
+		return nil, refused
+	}
+	return given, nil
+}

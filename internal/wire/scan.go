@@ -179,6 +179,29 @@ func ParseObject(v Value) (o Object, err error) {
 // ParseArray splits a JSON array into its elements. An absent or null value gives nil.
 func ParseArray(v Value) ([]Value, error) { return ParseArrayUpTo(v, math.MaxInt) }
 
+// ParseObjects is [ParseArray] and then [ParseObject] of each, in one pass. What is not an object gives nil.
+func ParseObjects(v Value) (objects []Object, _ error) {
+	if v == nil {
+		return nil, nil
+	}
+	err := scan(v, 0, true, func(s *scanner) error {
+		if s.dec.PeekKind() != '[' {
+			return s.skip()
+		}
+		return s.elements(']', func(int) (err error) {
+			var o Object
+			if s.dec.PeekKind() == '{' {
+				o, err = s.object()
+			} else {
+				err = s.skip()
+			}
+			objects = append(objects, o)
+			return err
+		})
+	})
+	return objects, err
+}
+
 // ParseArrayUpTo is like ParseArray, and refuses an array with more than limit elements.
 func ParseArrayUpTo(v Value, limit int) (values []Value, err error) {
 	switch v.Kind() {
