@@ -227,6 +227,7 @@ type Profile struct {
 	Instructions string                         `yaml:"instructions"`
 	Overrides    map[string]map[string]Override `yaml:"overrides"` // by server key, then by the tool's own name
 	Expose       Expose                         `yaml:"expose"`
+	Listed       []Selector                     `yaml:"listed"` // the tools that are listed all the same
 }
 
 // Override is how a profile shows one tool.
@@ -238,4 +239,14 @@ type Override struct {
 // Expose is how a profile offers its tools.
 type Expose string
 
-func (Expose) choices() []string { return []string{"all"} }
+// The values of Expose.
+const (
+	ExposeAll    Expose = "all"
+	ExposeSearch Expose = "search"
+	ExposeOmni   Expose = "omni"
+)
+
+func (Expose) choices() []string { return []string{"all", "search", "omni"} }
+
+// Hides reports whether tools are found in place of being listed.
+func (e Expose) Hides() bool { return e == ExposeSearch || e == ExposeOmni }

@@ -213,9 +213,16 @@ func (l *loader) checkProfile(name string, p *Profile, fault faulter) {
 	if !ValidName.MatchString(name) {
 		fault(key, "is part of a URL, so its name can hold only letters, digits, _ and -")
 	}
-	for i, s := range append([]Selector{p.Selector}, p.Also...) {
+	if p.Listed != nil && !p.Expose.Hides() {
+		fault(key+".listed", "is for a profile with expose: search or omni: this one lists all its tools")
+	}
+	for i, s := range slices.Concat([]Selector{p.Selector}, p.Also, p.Listed) {
 		key := key
-		if i > 0 {
+		if n := i - 1 - len(p.Also); n >= 0 {
+			if key += fmt.Sprintf(".listed[%d]", n); s.Prompts != nil || s.Resources != nil {
+				fault(key, "is for tools: prompts and resources are always listed")
+			}
+		} else if i > 0 {
 			key += fmt.Sprintf(".also[%d]", i-1)
 		}
 		if l.checkSelector(&s, key, fault); s.When != "" {

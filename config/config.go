@@ -45,6 +45,7 @@ type Config struct {
 	Audit           Audit                 `yaml:"audit"`
 	Limits          Limits                `yaml:"limits"`
 	LLM             LLM                   `yaml:"llm"`
+	Embeddings      Embeddings            `yaml:"embeddings"`
 
 	// BaseURL is PublicURL, or else that of the listener. It is set by whoever listens.
 	BaseURL string `json:"-"`
@@ -151,7 +152,7 @@ type Limits struct {
 }
 
 // LLM is a model behind an OpenAI-compatible endpoint, which answers the sampling
-// requests that a client cannot.
+// requests that a client cannot, those of the omni tool included.
 type LLM struct {
 	URL           string        `yaml:"url"` // empty if there is none
 	APIKey        string        `yaml:"apiKey"`
@@ -159,6 +160,14 @@ type LLM struct {
 	MaxTokens     int           `yaml:"maxTokens"`
 	TokensPerHour int           `yaml:"tokensPerHour"`
 	Timeout       time.Duration `yaml:"timeout"`
+}
+
+// Embeddings is a model behind an OpenAI-compatible endpoint, which helps to find tools.
+type Embeddings struct {
+	URL     string        `yaml:"url"` // empty if there is none
+	APIKey  string        `yaml:"apiKey"`
+	Model   string        `yaml:"model"`
+	Timeout time.Duration `yaml:"timeout"` // for the vector of a query
 }
 
 // Network is an IP address or a CIDR range.
@@ -173,9 +182,10 @@ func Defaults() *Config {
 		// With the stopping of child processes it fits in the 30 s that Kubernetes allows by default.
 		Shutdown: Shutdown{Timeout: 20 * time.Second},
 		// Many clients give up on a call after a minute.
-		Approvals: Approvals{Wait: 45 * time.Second, Expiry: time.Hour},
-		Audit:     Audit{Payloads: Arguments, PayloadSize: 16 << 10, Sync: SyncPeriodic},
-		LLM:       LLM{MaxTokens: 1024, TokensPerHour: 200_000, Timeout: 2 * time.Minute},
+		Approvals:  Approvals{Wait: 45 * time.Second, Expiry: time.Hour},
+		Audit:      Audit{Payloads: Arguments, PayloadSize: 16 << 10, Sync: SyncPeriodic},
+		Embeddings: Embeddings{Timeout: 2 * time.Second},
+		LLM:        LLM{MaxTokens: 1024, TokensPerHour: 200_000, Timeout: 2 * time.Minute},
 		Limits: Limits{
 			MessageSize:      32 << 20,
 			MessageDepth:     256,

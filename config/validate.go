@@ -97,16 +97,23 @@ func (l *loader) checkReplicas(fault faulter) {
 	}
 }
 
+// checkModel checks the section under key, and reports whether there is one. Its URL may have been given with its endpoint's path.
+func (l *loader) checkModel(key string, address *string, path, model string, fault faulter) bool {
+	_, given := l.places[key]
+	*address = strings.TrimSuffix(strings.TrimRight(*address, "/"), path)
+	if given && webURL(*address) == nil {
+		fault(key+".url", "must be the base URL of an OpenAI-compatible API, such as https://llm.example.com/v1")
+	}
+	if given && model == "" {
+		fault(key+".model", "must name a model")
+	}
+	return given
+}
+
 func (l *loader) checkLLM(fault faulter) {
-	model := &l.config.LLM
-	_, given := l.places["llm"]
-	model.URL = strings.TrimSuffix(strings.TrimRight(model.URL, "/"), "/chat/completions")
-	if given && webURL(model.URL) == nil {
-		fault("llm.url", "must be the base URL of an OpenAI-compatible API, such as https://llm.example.com/v1")
-	}
-	if given && model.Model == "" {
-		fault("llm.model", "must name a model")
-	}
+	c := l.config
+	l.checkModel("embeddings", &c.Embeddings.URL, "/embeddings", c.Embeddings.Model, fault)
+	given := l.checkModel("llm", &c.LLM.URL, "/chat/completions", c.LLM.Model, fault)
 	for key, s := range l.config.Servers {
 		if s.LLM && !given {
 			l.problems.add(l.origins[key], "has llm: true, and there is no llm section")

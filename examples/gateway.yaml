@@ -22,6 +22,9 @@ mcpServers:
   # reference:
   #   url: http://127.0.0.1:9000/mcp
 
+profiles:
+  lean: {servers: ["*"], expose: search}   # at /mcp/lean, three tools find and run the others
+
 roles: # admin is built in, and may use everything
   developer:
     allow:

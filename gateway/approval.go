@@ -24,7 +24,7 @@ func refused(format string, args ...any) *wire.Error {
 	return e
 }
 
-// awaitApproval holds the call until whoever its rule names has agreed. The call may run only if spend succeeds.
+// awaitApproval holds the call until whoever its rule names has agreed, and the user too if a model has picked it. The call may run only if spend succeeds.
 func (x *exchange) awaitApproval(ctx context.Context, client wire.Peer) (spend func() error, err error) {
 	arguments := x.route.Query.Args
 	switch {
@@ -37,8 +37,11 @@ func (x *exchange) awaitApproval(ctx context.Context, client wire.Peer) (spend f
 	defer func() { span.End(err != nil) }()
 	x.clock.Start(wire.ForPerson)
 	defer x.clock.Stop(wire.ForPerson)
-	if x.route.Approval == config.ByUser {
-		return func() error { return nil }, x.confirm(ctx, client)
+	if x.route.Approval == config.ByUser || x.needsConfirming() {
+		err = x.confirm(ctx, client)
+	}
+	if err != nil || x.route.Approval != config.ByApprover {
+		return func() error { return nil }, err
 	}
 	return x.awaitApprover(ctx, client)
 }

@@ -179,7 +179,7 @@ func (x *exchange) takeOffer(ctx context.Context) error {
 	}
 	o, err := x.g.offers.Open(state, offerBinding(x.req))
 	if err != nil || time.Now().UnixMilli() > o.Expires {
-		return wire.Errorf(wire.CodeInvalidParams, "invalid requestState: it has expired, was changed, or belongs to another user or request").Because(wire.OutcomeDenied, "")
+		return errInvalidState
 	}
 	answer, first := x.req.Params.Child("inputResponses").Get("connect"), *x.req
 	first.Params = first.Params.Without("requestState", "inputResponses")

@@ -14,8 +14,14 @@ func (x *exchange) dispatch(ctx context.Context) (wire.Result, error) {
 	}
 	switch x.req.Method {
 	case wire.CallTool:
+		if x.namesOwn(wire.Tool) {
+			return x.callOwnTool(ctx)
+		}
 		return x.use(ctx, wire.Tool)
 	case wire.GetPrompt:
+		if x.namesOwn(wire.Prompt) {
+			return x.getOwnPrompt(ctx)
+		}
 		return x.use(ctx, wire.Prompt)
 	case wire.ReadResource:
 		return x.use(ctx, wire.Resource)

@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -115,6 +116,9 @@ func (x *exchange) record(result wire.Result, err error) (audit.ID, error) {
 	x.ending.Do(func() {
 		x.startSpan()
 		end := x.describe(result, err)
+		if x.req.Via != "" && !x.isPart {
+			end.Reason = strings.TrimPrefix(end.Reason+"; through "+x.req.Via, "; ")
+		}
 		if end.Outcome == wire.OutcomeDenied && x.id.Seq == 0 {
 			x.call.Rule = "" // whatever allowed it did not have the last word
 		}

@@ -69,7 +69,9 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 	}
 	switch x.call.Roles = view.Caller.Roles; {
 	case route.Refusal != "":
-		return nil, refused("the %s %.300q cannot be used: %s", wire.Kinds[kind].Noun, shown, route.Refusal).Because(wire.OutcomeDenied, route.Reason)
+		return nil, cannotUse(kind, shown, route)
+	case !route.Allowed && x.req.Via != "":
+		return nil, x.withSimilar(ctx, x.unknown(kind, shown, route.Choices, route.Reason), shown)
 	case !route.Allowed:
 		return nil, x.unknown(kind, shown, route.Choices, route.Reason)
 	}
@@ -83,9 +85,14 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 	return from.With(key, wire.Quote(route.Name)), nil
 }
 
+// cannotUse returns the refusal of what the caller may know to be there.
+func cannotUse(kind wire.Kind, shown string, route catalog.Route) error {
+	return refused("the %s %.300q cannot be used: %s", wire.Kinds[kind].Noun, shown, route.Refusal).Because(wire.OutcomeDenied, route.Reason)
+}
+
 // unknown returns the one refusal for what does not exist and for what is hidden.
 // Only the audit log tells them apart, by denial.
-func (x *exchange) unknown(kind wire.Kind, shown string, choices []string, denial string) error {
+func (x *exchange) unknown(kind wire.Kind, shown string, choices []string, denial string) *wire.Error {
 	noun := wire.Kinds[kind].Noun
 	e := wire.Errorf(wire.CodeInvalidParams, "unknown %s %.300q: it does not exist, or your roles do not allow it", noun, shown)
 	if choices != nil {
@@ -117,6 +124,9 @@ func (x *exchange) use(ctx context.Context, kind wire.Kind) (wire.Result, error)
 	arguments := out.Params.Get("arguments")
 	if arguments != nil && arguments.Kind() != '{' && arguments.Kind() != 'n' {
 		return wire.Result{}, wire.Errorf(wire.CodeInvalidParams, `"arguments" must be an object`)
+	}
+	if err := x.checkInner(); err != nil {
+		return wire.Result{}, err
 	}
 	if kind == wire.Tool {
 		out.Mirrors, out.NeedsTask = x.route.Item.Mirrors(arguments), x.route.Item.NeedsTask

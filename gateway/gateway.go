@@ -16,6 +16,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/omni"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/telemetry"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -43,6 +44,7 @@ type Gateway struct {
 	pool     *upstream.Pool
 	broker   *oauth.Broker
 	offers   *seal.Box[offer]
+	omnis    *seal.Box[omniState]
 	states   *seal.Box[roundState]
 	tasks    *seal.Box[taskState]
 	results  *results
@@ -69,16 +71,18 @@ func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, log 
 	g := &Gateway{
 		secrets: secrets, cluster: replicas, log: log, registry: registry.NewMirror(store, replicas, c.DataDir), results: newResults(replicas),
 		states: seal.NewBox[roundState](secrets, seal.Rounds), tasks: seal.NewBox[taskState](secrets, seal.Tasks),
-		offers:  seal.NewBox[offer](secrets, seal.ConnectRounds),
+		offers: seal.NewBox[offer](secrets, seal.ConnectRounds), omnis: seal.NewBox[omniState](secrets, seal.OmniRounds),
 		hub:     hub{listeners: map[wire.Owner][]*listener{}},
 		parking: parking{calls: map[string]*parked{}},
 		unseen:  unseen{more: wire.NewSignal()},
 		permits: map[*permit]struct{}{}, failures: rate.NewLimiter(10, 100),
 	}
-	g.setup.Store(g.newSetup(c, new(setup)))
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
+	g.setup.Store(g.newSetup(c, new(setup)))
 	g.catalog = catalog.New(c, g.now().policy, g.catalogChanged)
-	g.requests = telemetry.NewRequests(metrics, g.catalog.HasTool)
+	g.requests = telemetry.NewRequests(metrics, func(server, tool string) bool {
+		return g.catalog.HasTool(server, tool) || server == "" && omni.IsTool(tool)
+	})
 	g.afar = newAfar(g)
 	g.broker = oauth.NewBroker(oauth.Options{
 		Secrets: secrets, Cluster: replicas, Store: store, BaseURL: func() string { return g.now().BaseURL },

@@ -48,7 +48,7 @@ func (r *relay) Notify(n wire.Notification) {
 }
 
 // Ask gives each question a record of its own, under the call's id. The gateway's
-// model takes the sampling that the client cannot, if the server is allowed that.
+// model takes the sampling that the client cannot, if the server is allowed that or the gateway itself asks.
 func (r *relay) Ask(ctx context.Context, questions wire.Questions) (_ wire.Answers, err error) {
 	x, keys, model := r.x, questions.Keys(), r.x.g.now().model
 	r.asked.Store(true)
@@ -68,7 +68,7 @@ func (r *relay) Ask(ctx context.Context, questions wire.Questions) (_ wire.Answe
 		switch refusal := x.req.Client.Capabilities.Check(wire.Questions{key: q}); {
 		case refusal == nil:
 			forClient[key] = wire.Question{Method: q.Method, Params: x.mapRelatedTask(q.Params)}
-		case q.Method != wire.Sample || !x.route.Server.LLM || model == nil:
+		case q.Method != wire.Sample || x.route.Server != nil && !x.route.Server.LLM || model == nil:
 			err = refusal
 		}
 	}

@@ -10,15 +10,17 @@ import (
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/llm"
+	"github.com/mcpgateway/mcp-gateway/internal/search"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // setup is what one config makes. It never changes.
 type setup struct {
 	*config.Config
-	policy *policy.Policy
-	auth   *auth.Authenticator
-	model  *llm.Model // nil unless one is configured
+	policy   *policy.Policy
+	auth     *auth.Authenticator
+	model    *llm.Model       // nil unless one is configured
+	embedder *search.Embedder // likewise
 	// personal says that users reach some server with a credential of their own.
 	personal bool
 }
@@ -32,6 +34,11 @@ func (g *Gateway) newSetup(c *config.Config, previous *setup) *setup {
 	s.personal = slices.ContainsFunc(c.SortedServers(), func(s *config.Server) bool { return s.Auth.Personal() })
 	if c.LLM.URL != "" {
 		s.model = llm.New(c.LLM, g.cluster)
+	}
+	if previous.embedder != nil && previous.Embeddings == c.Embeddings {
+		s.embedder = previous.embedder // with the vectors that it has
+	} else if c.Embeddings.URL != "" {
+		s.embedder = search.NewEmbedder(g.ctx, llm.Embed(c.Embeddings), c.Embeddings.Timeout)
 	}
 	return s
 }

@@ -90,7 +90,7 @@ const freeRounds = 10
 // run takes a call through its approval and its limits to its server. A later round needs no approval
 // and is not counted again, unless its state was used before or the server would take it for a first.
 func (x *exchange) run(ctx context.Context, out *wire.Request, client wire.Peer, state roundState) (wire.Result, error) {
-	limits, held, laterRound := x.policy.Limits(&x.route.Query), x.route.Approval != config.NoApproval, false
+	limits, held, laterRound := x.policy.Limits(&x.route.Query), x.route.Approval != config.NoApproval || x.needsConfirming(), false
 	if (held || limits != nil) && state.Round%freeRounds != 0 && (state.Upstream != nil || len(out.Params.Child("inputResponses")) > 0) {
 		uses, err := x.g.cluster.Add("round", x.req.Params.Text("requestState"), 1, time.Until(time.UnixMilli(state.Expires))+time.Minute)
 		if laterRound = uses == 1; err != nil {
@@ -129,12 +129,13 @@ func (x *exchange) recordRelayed(result wire.Result) error {
 	return nil
 }
 
+var errInvalidState = wire.Errorf(wire.CodeInvalidParams, "invalid requestState: it has expired, was changed, or belongs to another user or request").Because(wire.OutcomeDenied, "")
+
 func (x *exchange) openState() (roundState, error) {
 	state, err := x.g.states.Open(x.req.Params.Text("requestState"), x.binding())
 	switch {
 	case err != nil:
-		return state, wire.Errorf(wire.CodeInvalidParams, "invalid requestState: it was changed, or belongs to another user or request").
-			Because(wire.OutcomeDenied, "")
+		return state, errInvalidState
 	case time.Now().UnixMilli() > state.Expires:
 		x.call.CallID = state.Call
 		return state, wire.Errorf(wire.CodeInvalidParams, "the requestState has expired (limits.answerTime): make the request again without it")
@@ -146,6 +147,6 @@ func (x *exchange) openState() (roundState, error) {
 func (x *exchange) binding() []byte {
 	arguments := wire.Canonical(x.route.Query.Args)
 	c := &x.call
-	sum := sha256.Sum256(append(wire.Strings([]string{c.Issuer, c.Subject, c.Profile, c.Method, c.Server, c.Name}), arguments...))
+	sum := sha256.Sum256(append(wire.Strings([]string{c.Issuer, c.Subject, c.Profile, c.Method + x.req.Via, c.Server, c.Name}), arguments...))
 	return sum[:]
 }

@@ -13,8 +13,8 @@ import (
 // callTool calls a tool that may run as a task. A task goes to a client of the
 // server's own generation that asks for one. For any other the gateway waits for it.
 func (l *link) callTool(ctx context.Context, req *wire.Request, peer wire.Peer) (wire.Result, error) {
-	// A client of the revision with tasks gets the server's refusal if it forgets to ask for one.
-	if req.NeedsTask && req.Client.Version != wire.LegacyVersion {
+	// A client of the revision with tasks gets the server's refusal if it forgets to ask for one that it could.
+	if req.NeedsTask && (req.Client.Version != wire.LegacyVersion || req.Via != "") {
 		in, err := l.connectWithin(ctx)
 		if err != nil {
 			return wire.Result{}, err

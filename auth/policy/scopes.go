@@ -29,7 +29,7 @@ type Profile struct {
 	*config.Profile
 	Renamed map[string]*Target // the tool behind each name that it gives
 
-	selectors []*selector
+	selectors, listed []*selector
 }
 
 func (p *Policy) addScopes(c *config.Config) {
@@ -46,7 +46,10 @@ func (p *Policy) addScopes(c *config.Config) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Profiles)) {
 		source := c.Profiles[name]
-		profile := &Profile{source, map[string]*Target{}, []*selector{p.newSelector("profiles."+name, true, source.Selector)}}
+		profile := &Profile{source, map[string]*Target{}, []*selector{p.newSelector("profiles."+name, true, source.Selector)}, nil}
+		for i, listed := range source.Listed {
+			profile.listed = append(profile.listed, p.newSelector(fmt.Sprintf("profiles.%s.listed[%d]", name, i), true, listed))
+		}
 		for i, also := range source.Also {
 			profile.selectors = append(profile.selectors, p.newSelector(fmt.Sprintf("profiles.%s.also[%d]", name, i), true, also))
 		}
@@ -92,6 +95,11 @@ func (p *Policy) Profile(name string) *Profile { return p.profiles[name] }
 // Covers reports whether a query's target is part of the profile.
 func (p *Profile) Covers(q *Query) bool {
 	return slices.ContainsFunc(p.selectors, func(s *selector) bool { return s.selects(q) })
+}
+
+// Lists reports whether a profile that hides its tools lists this one all the same.
+func (p *Profile) Lists(tool Target) bool {
+	return slices.ContainsFunc(p.listed, func(s *selector) bool { return s.selects(&Query{Target: tool}) })
 }
 
 // Reaches reports whether the profile could have anything of a server.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/omni"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -30,6 +31,7 @@ type Item struct {
 
 	annotations wire.Object
 	digest      lazy[string]
+	schema      lazy[*omni.Schema]
 	mirrored    []mirroredArgument
 	source      wire.Value // as the server listed it
 	// As clients of each generation get it. They are the same for nearly all.

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/omni"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -17,6 +18,8 @@ type memo struct {
 	lists        [len(wire.Kinds)][2]lazy[wire.Result] // legacy, then modern
 	servers      lazy[[]*config.Server]
 	instructions lazy[string]
+	finder       lazy[finder]
+	toolServers  lazy[[]omni.Server]
 	unknownTools lazy[[]string]
 }
 

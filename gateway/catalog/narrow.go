@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/omni"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -40,6 +41,9 @@ func (v *View) UnknownTools() []string {
 	}
 	return v.memo().unknownTools.get(func() (unknown []string) {
 		known := map[string]bool{}
+		for _, name := range omni.Names(v.Expose(), wire.Tool) {
+			known[name] = true
+		}
 		for _, shelf := range v.common.shelves {
 			for item := range v.visible(shelf, wire.Tool) {
 				known[item.Name], known[item.Shown], known[v.shownName(item)] = true, true, true

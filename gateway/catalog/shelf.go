@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/search"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -25,7 +26,8 @@ type Shelf struct {
 	Unmatched []string
 
 	listing *wire.Listing // that it is made from; nil until the server has listed
-	serial  int64         // tells a private one from every other
+	index   lazy[*search.Segment]
+	serial  int64 // tells a private one from every other
 	byName  [len(wire.Kinds)]map[string]*Item
 
 	// For a server that each user reaches as themselves, the common shelf has only these.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/omni"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/registry"
 )
@@ -96,9 +97,15 @@ func (v *View) List(kind wire.Kind, modern bool) wire.Result {
 	}
 	return cached.get(func() wire.Result {
 		var values []wire.Value
+		own := omni.Names(v.Expose(), kind)
+		for _, name := range own {
+			values = append(values, omni.Definition(name, v.ToolServers()))
+		}
 		for _, shelf := range v.common.shelves {
 			for item := range v.visible(shelf, kind) {
-				values = append(values, v.present(item, modern))
+				if v.listed(item, own) {
+					values = append(values, v.present(item, modern))
+				}
 			}
 		}
 		fields := wire.Object{wire.Field(wire.Kinds[kind].Field, wire.Array(values))}
@@ -137,14 +144,13 @@ func (v *View) Instructions() string {
 		if unknown := v.UnknownTools(); unknown != nil {
 			parts = append(parts, "These tools in the URL's allowed_tools do not exist, or the user's roles do not allow them: "+strings.Join(unknown, ", "))
 		}
-		if v.profile != nil && v.profile.Instructions != "" {
+		if v.Expose().Hides() { // the servers' own would fill the context that it spares
+			return strings.Join(append(parts, omni.Instructions(v.Expose(), v.profile.Instructions)), "\n\n")
+		} else if v.profile != nil && v.profile.Instructions != "" {
 			return strings.Join(append(parts, v.profile.Instructions), "\n\n")
 		}
 		for _, s := range v.Servers() {
-			text := strings.TrimSpace(v.common.byKey[s.Key].instructions())
-			if own := v.own[s.Key]; own != nil && s.Auth.Personal() {
-				text = strings.TrimSpace(own.instructions())
-			}
+			text := v.instructionsOf(s)
 			if namespace := *s.Namespace; text != "" && namespace != "" {
 				text = "# " + namespace + " (its tools and prompts start with " + namespace + nameSeparator + ")\n\n" + text
 			}
@@ -154,6 +160,13 @@ func (v *View) Instructions() string {
 		}
 		return strings.Join(parts, "\n\n")
 	})
+}
+
+func (v *View) instructionsOf(s *config.Server) string {
+	if own := v.own[s.Key]; own != nil && s.Auth.Personal() {
+		return strings.TrimSpace(own.instructions())
+	}
+	return strings.TrimSpace(v.common.byKey[s.Key].instructions())
 }
 
 // Entry is something that a list has, with the decision that put it there.

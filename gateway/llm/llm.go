@@ -1,5 +1,4 @@
-// Package llm answers sampling requests with a model behind an OpenAI-compatible
-// chat completions endpoint.
+// Package llm answers sampling requests, and embeds texts, with models behind OpenAI-compatible endpoints.
 package llm
 
 import (
@@ -31,8 +30,7 @@ var errRefused = errors.New("no completion")
 // Model is safe for concurrent use.
 type Model struct {
 	config config.LLM
-	client *http.Client
-	scrub  func(string) string
+	endpoint
 	// newerCap is set once the endpoint has refused max_tokens. That name is tried
 	// first, since endpoints that do not know the newer one ignore it, and the cap with it.
 	newerCap atomic.Bool
@@ -41,7 +39,7 @@ type Model struct {
 
 // New returns the configured model.
 func New(c config.LLM, replicas *cluster.Cluster) *Model {
-	return &Model{config: c, cluster: replicas, scrub: redact.Known([]string{c.APIKey}), client: outbound.Client(nil, c.Timeout)}
+	return &Model{config: c, cluster: replicas, endpoint: endpoint{c.URL, c.APIKey, outbound.Client(nil, c.Timeout), redact.Known([]string{c.APIKey})}}
 }
 
 // Sample answers the params of sampling/createMessage on a user's account. note says
@@ -96,7 +94,7 @@ func (m *Model) complete(ctx context.Context, chat *chatRequest, limit int) (*ch
 		if chat.MaxTokens, chat.MaxCompletionTokens = limit, 0; m.newerCap.Load() {
 			chat.MaxTokens, chat.MaxCompletionTokens = 0, limit
 		}
-		status, body, err := m.post(ctx, chat)
+		status, body, err := m.post(ctx, "chat/completions", chat)
 		refuses := func(word string) bool { return status == http.StatusBadRequest && bytes.Contains(body, []byte(word)) }
 		var response chatResponse
 		switch {
@@ -114,18 +112,25 @@ func (m *Model) complete(ctx context.Context, chat *chatRequest, limit int) (*ch
 	}
 }
 
-func (m *Model) post(ctx context.Context, chat *chatRequest) (status int, body []byte, err error) {
-	endpoint, err := url.JoinPath(m.config.URL, "chat/completions")
-	payload, encodeErr := json.Marshal(chat, jsontext.AllowInvalidUTF8(true))
-	req, requestErr := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, bytes.NewReader(payload))
+// endpoint is an OpenAI-compatible API.
+type endpoint struct {
+	url, key string
+	client   *http.Client
+	scrub    func(string) string
+}
+
+func (e *endpoint) post(ctx context.Context, path string, request any) (status int, body []byte, err error) {
+	address, err := url.JoinPath(e.url, path)
+	payload, encodeErr := json.Marshal(request, jsontext.AllowInvalidUTF8(true))
+	req, requestErr := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(payload))
 	if err := errors.Join(err, encodeErr, requestErr); err != nil {
 		return 0, nil, err
 	}
 	req.Header.Set("Content-Type", wire.TypeJSON)
-	if m.config.APIKey != "" {
-		req.Header.Set("Authorization", "Bearer "+m.config.APIKey)
+	if e.key != "" {
+		req.Header.Set("Authorization", "Bearer "+e.key)
 	}
-	resp, err := m.client.Do(req)
+	resp, err := e.client.Do(req)
 	if err != nil {
 		return 0, nil, err
 	}

@@ -109,6 +109,7 @@ func main() {
 	flag.StringVar(&log.dir, "audit", "", "measure a large audit log instead, and keep it in this folder")
 	flag.IntVar(&log.records, "records", 5_000_000, "how many records that has")
 	flag.StringVar(&log.databaseURL, "database", "", "the URL of a PostgreSQL database for it, which is empty the first time")
+	search := flag.String("search", "", "measure tool search instead, on the labelled data in this folder")
 	flag.Parse()
 	pattern, err := regexp.Compile(*only)
 	fail(err)
@@ -116,7 +117,7 @@ func main() {
 		fail(writeProfile(*profile, pattern, *length))
 		return
 	}
-	fail(run(*binary, pattern, max(*rounds, 1), *length, log))
+	fail(run(*binary, pattern, max(*rounds, 1), *length, log, *search))
 }
 
 func fail(err error) {
@@ -126,7 +127,7 @@ func fail(err error) {
 	}
 }
 
-func run(binary string, only *regexp.Regexp, rounds int, length time.Duration, log auditLog) error {
+func run(binary string, only *regexp.Regexp, rounds int, length time.Duration, log auditLog, search string) error {
 	dir, err := os.MkdirTemp("", "gateway-bench-")
 	if err != nil {
 		return err
@@ -140,6 +141,8 @@ func run(binary string, only *regexp.Regexp, rounds int, length time.Duration, l
 	}
 	if log.dir != "" {
 		return log.measure(binary)
+	} else if search != "" {
+		return measureSearch(binary, search, dir, only)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB\tFLOORS OF ONE PROXY\tREDIS COMMANDS\tBY STREAMABLE HTTP\tBRIDGE µs")

@@ -28,6 +28,7 @@ const (
 	SignIns       Purpose = "sign-in cookie v1"
 	ConnectLinks  Purpose = "connect link v1"
 	ConnectRounds Purpose = "connect state v1"
+	OmniRounds    Purpose = "omni state v1"
 	Assertions    Purpose = "assertion key v1"
 	keyID         Purpose = "key id v1"
 )

@@ -63,6 +63,9 @@ type Request struct {
 	// AllowedTools, unless it is nil, names the only tools that the client wants.
 	AllowedTools []string
 
+	// Via names the profile's own tool that makes this call for the client, if one does.
+	Via string `cbor:",omitzero"`
+
 	// LogLevel is the least severe level of log messages that the client asked for.
 	LogLevel LogLevel
 

@@ -14,7 +14,7 @@
   {{- end }}
 {{- end }}
 
-{{- $credentials := dict "llm.apiKey" (dig "llm" "apiKey" "" .Values.config) }}
+{{- $credentials := dict "llm.apiKey" (dig "llm" "apiKey" "" .Values.config) "embeddings.apiKey" (dig "embeddings" "apiKey" "" .Values.config) }}
 {{- range $key := list "previousSecrets" "revokedSecrets" }}
   {{- range $i, $secret := get $.Values.config $key | default list }}
     {{- $_ := set $credentials (printf "%s[%d]" $key $i) $secret }}
