@@ -73,7 +73,8 @@ func (a *Account) Token(ctx context.Context, refused *string) (string, error) {
 		return "", nil
 	}
 	l, err := a.change(ctx, func(l *login) (*login, error) {
-		if serves(l) {
+		stillGood := refused == nil && l.Tokens.Valid()
+		if serves(l) || stillGood && l.Tokens.Refresh == "" {
 			return l, nil
 		} else if l.Tokens.Refresh != "" {
 			// The old one is spent once it is sent, so the answer is waited for.
@@ -82,13 +83,11 @@ func (a *Account) Token(ctx context.Context, refused *string) (string, error) {
 			case err == nil:
 				return &login{loginVersion, l.Resource, l.Client, tokens}, nil
 			case authserver.Lapsed(err) || authserver.Refused(err, "invalid_client", "unauthorized_client"):
-			case refused == nil && l.Tokens.Valid():
+			case stillGood:
 				return l, nil
 			default:
 				return nil, fmt.Errorf("%w: %w", errNotNow, err)
 			}
-		} else if refused == nil && l.Tokens.Valid() {
-			return l, nil
 		}
 		if ctx.Value(unattendedKey{}) != nil || refused == nil {
 			return &login{Version: loginVersion}, nil

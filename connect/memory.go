@@ -49,11 +49,12 @@ func (m *memory) expect(o *outgoing) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, message := range o.messages {
-		if message.IsResponse() {
+		switch {
+		case message.IsResponse():
 			delete(m.asked, idKey(message.ID))
-		} else if message.Method == wire.Cancelled {
+		case message.Method == wire.Cancelled:
 			delete(m.open, idKey(message.Params.Get("requestId")))
-		} else if isRequest(message) {
+		case isRequest(message):
 			m.open[idKey(message.ID)] = &request{Message: message, own: o.own}
 		}
 	}

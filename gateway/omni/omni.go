@@ -25,8 +25,10 @@ const (
 const (
 	// LongestRequest bounds the text that is searched for.
 	LongestRequest = 8 << 10
-	// DefaultLimit is how many tools a search returns unless it says otherwise, and MaxLimit how many it can.
-	DefaultLimit, MaxLimit = 8, 50
+	// DefaultLimit is how many tools a search returns unless it says otherwise.
+	DefaultLimit = 8
+	// MaxLimit is how many it can.
+	MaxLimit = 50
 )
 
 // Names returns those of the tools or the prompts that a profile has of its own.

@@ -54,7 +54,7 @@ func TestEachTransportRefusesWhatItMust(t *testing.T) {
 		}
 		l, status := d.dial(transport, legacy, token), map[bool][]int{true: {413, 400}, false: {200, 200}}[transport == "sse" || transport == "poll"]
 		lacks(t, l.c.url+l.text.String(), token)
-		l.startCall("100", "a__run", oneQuestion)
+		l.startRun("100", oneQuestion)
 		question := l.await("elicitation/create")
 		if status[0] != 200 { // a client that goes on sending may not get to read the refusal
 			large.Say = large.Say[:200_000]
@@ -100,7 +100,7 @@ func TestAChannelCarriesAllThatStreamableHTTPDoes(t *testing.T) {
 			r := l.exchange(l.c.message("9007199254740993", "tools/call", toolParams("a__run", `{"n":9007199254740993}`)))
 			contains(t, string(r.ID)+string(r.report().Params), "9007199254740993{", `"n":9007199254740993`)
 
-			l.startCall("60", "a__run", puppet.Script{Say: version, Steps: 1, SleepMs: 600_000})
+			l.startRun("60", puppet.Script{Say: version, Steps: 1, SleepMs: 600_000})
 			l.await("notifications/progress")
 			l.send(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":60}}`)
 			eventually(t, "the cancellation", func() bool { return count(server.Events(), "cancelled "+version) == 1 })
@@ -190,8 +190,8 @@ func TestAnEventStreamIsResumedWithANewToken(t *testing.T) {
 	first, plain := l.stream, d.dial("sse", legacy, l.c.token)
 	l.stream = l.c.to(d.url+"/sse").with("Last-Event-ID", strings.SplitAfter(l.c.url, "=")[1]+"-1").begin(http.MethodGet, "")
 	first.rest()
-	l.startCall("7", "a__run", puppet.Script{Steps: 70, StepMs: 100})
-	plain.startCall("7", "a__run", puppet.Script{SleepMs: 7000})
+	l.startRun("7", puppet.Script{Steps: 70, StepMs: 100})
+	plain.startRun("7", puppet.Script{SleepMs: 7000})
 	var last event
 	steps := 0
 	for e, open := l.next(); open; e, open = l.next() {
@@ -221,7 +221,7 @@ func TestAWebSocketEndsWithItsTokenOrItsUsersAccess(t *testing.T) {
 	d := start(t, "mcpServers: {a: {%s}}", entry)
 	token := d.tokenFor(5 * time.Second)
 	idle, busy := d.dial("ws", modern, token), d.dial("ws", legacy, token)
-	busy.startCall("7", "a__run", puppet.Script{SleepMs: 7000})
+	busy.startRun("7", puppet.Script{SleepMs: 7000})
 	idle.ends()
 	equal(t, "the code", websocket.CloseStatus(idle.closed), websocket.StatusPolicyViolation)
 	busy.call("a__run", "{}").fails(200, -31401, "expired")
@@ -234,7 +234,7 @@ func TestAWebSocketEndsWithItsTokenOrItsUsersAccess(t *testing.T) {
 	polling.ends()
 
 	leaving := d.dial("ws", legacy, d.token("eve"))
-	leaving.startCall("7", "a__run", puppet.Script{Say: "left", Steps: 1, SleepMs: 600_000})
+	leaving.startRun("7", puppet.Script{Say: "left", Steps: 1, SleepMs: 600_000})
 	leaving.await("notifications/progress")
 	_ = leaving.ws.CloseNow()
 	eventually(t, "all sessions but the catalog's to end", func() bool { return server.Sessions() == 1 })
@@ -283,7 +283,7 @@ func TestAChannelOutlastsItsReplica(t *testing.T) {
 
 	l, socket, events := open(), one.dial("ws", legacy, token), one.dial("sse", legacy, token)
 	for _, client := range []*line{l, socket, events} {
-		client.startCall("7", "a__run", puppet.Script{Steps: 20, StepMs: 100})
+		client.startRun("7", puppet.Script{Steps: 20, StepMs: 100})
 		client.await("notifications/progress")
 	}
 	one.signal(syscall.SIGTERM)
@@ -344,7 +344,7 @@ func TestAClientThatIsAheadOfRedisIsToldSo(t *testing.T) {
 	t.Parallel()
 	f := startFleet(t, "%s", oneServer(t))
 	l := f.replicas[0].dial("sse", modern, f.token("ada"))
-	l.startCall("7", "a__run", puppet.Script{Steps: 600, StepMs: 100})
+	l.startRun("7", puppet.Script{Steps: 600, StepMs: 100})
 	l.await("notifications/progress")
 	must(f.redis.Do("CLIENT", "PAUSE", "3000", "WRITE"))
 	last := l.await("notifications/progress")

@@ -196,9 +196,9 @@ func (l *line) exchange(text string) *response {
 	return l.response()
 }
 
-func (l *line) request(method, params string, meta ...string) *response {
+func (l *line) request(method, params string) *response {
 	l.t.Helper()
-	return l.exchange(l.c.message("", method, params, meta...))
+	return l.exchange(l.c.message("", method, params))
 }
 
 func (l *line) call(tool string, arguments any) *response {
@@ -206,10 +206,10 @@ func (l *line) call(tool string, arguments any) *response {
 	return l.request("tools/call", toolParams(tool, arguments))
 }
 
-// startCall sends a call whose id and progress token are both id.
-func (l *line) startCall(id, tool string, arguments any) {
+// startRun sends a call of a__run whose id and progress token are both id.
+func (l *line) startRun(id string, arguments any) {
 	l.t.Helper()
-	if refused := l.send(l.c.message(id, "tools/call", toolParams(tool, arguments), `"progressToken":`+id)); refused != nil {
+	if refused := l.send(l.c.message(id, "tools/call", toolParams("a__run", arguments), `"progressToken":`+id)); refused != nil {
 		l.t.Fatalf("HTTP %d %s", refused.status, refused.body)
 	}
 }
@@ -227,7 +227,8 @@ func (l *line) await(method string) event {
 
 // ends reads to the connection's end.
 func (l *line) ends() {
-	for _, open := l.next(); open; _, open = l.next() {
+	for open := true; open; {
+		_, open = l.next()
 	}
 }
 

@@ -56,25 +56,25 @@ func TestConnectCompletesLongCallsThroughAHostileProxyAndARestart(t *testing.T) 
 			l.await("notifications/subscriptions/acknowledged")
 		}
 
-		l.startCall("7", "a__run", puppet.Script{Steps: 3, StepMs: 100, SleepMs: 7000})
+		l.startRun("7", puppet.Script{Steps: 3, StepMs: 100, SleepMs: 7000})
 		l.await("notifications/progress")
 		equal(t, "the call's outcome at its first progress", d.lastRecord("--method", "tools/call").Outcome, "running")
 		r := l.response()
 		r.ok()
 		equal(t, "the other steps", r.steps(), upTo(2, 3))
 
-		l.startCall("8", "a__run", puppet.Script{Say: "long", Steps: 30, StepMs: 100})
+		l.startRun("8", puppet.Script{Say: "long", Steps: 30, StepMs: 100})
 		l.await("notifications/progress")
 		d.signal(syscall.SIGTERM)
 		<-d.exited
-		l.startCall("9", "a__run", puppet.Script{Say: "meanwhile"})
+		l.startRun("9", puppet.Script{Say: "meanwhile"})
 		d.launch()
 		r = l.response()
 		contains(t, r.ok(), `"text":"long"`)
 		equal(t, "the steps across the restart", r.steps(), upTo(2, 30))
 		contains(t, l.response().ok(), "meanwhile")
 
-		l.startCall("10", "a__run", puppet.Script{Say: "killed", Steps: 1, SleepMs: 600_000})
+		l.startRun("10", puppet.Script{Say: "killed", Steps: 1, SleepMs: 600_000})
 		l.await("notifications/progress")
 		d.kill()
 		d.launch()
@@ -100,7 +100,7 @@ func TestConnectStartsANewSessionLikeTheLast(t *testing.T) {
 	l := d.launch().started().dial("stdio", legacy, d.token("ada"))
 	l.request("resources/subscribe", `"uri":"a+memo:a"`).ok()
 	l.request("logging/setLevel", `"level":"error"`).ok()
-	l.startCall("7", "a__run", puppet.Script{Say: "once", Ask: oneQuestion.Ask})
+	l.startRun("7", puppet.Script{Say: "once", Ask: oneQuestion.Ask})
 	question := l.await("elicitation/create")
 	d.kill()
 	d.launch()
@@ -113,7 +113,7 @@ func TestConnectStartsANewSessionLikeTheLast(t *testing.T) {
 	equal(t, "the calls", count(server.Events(), "call once"), 1)
 
 	// What is under way at the end of the input is answered, and the session is ended.
-	l.startCall("8", "a__run", puppet.Script{SleepMs: 200})
+	l.startRun("8", puppet.Script{SleepMs: 200})
 	l.close()
 	l.response().ok()
 	l.ends()
@@ -162,8 +162,8 @@ func TestConnectSignsInThroughTheBrowser(t *testing.T) {
 		return strings.Fields(string(text))
 	}
 	first, second := d.bridge(modern, d.url+"/mcp/lean"), d.bridge(modern, d.url+"/mcp/lean")
-	first.startCall("1", "a__run", "{}")
-	second.startCall("1", "a__run", "{}")
+	first.startRun("1", "{}")
+	second.startRun("1", "{}")
 	eventually(t, "a page", func() bool { return len(pages()) > 0 })
 	b := openBrowser(t, "about:blank")
 	b.do(chromedp.Navigate(pages()[0]))
@@ -174,7 +174,7 @@ func TestConnectSignsInThroughTheBrowser(t *testing.T) {
 	second.response().ok()
 
 	// Each token expires during the call, and the two processes share the next.
-	first.startCall("2", "a__run", puppet.Script{Steps: 50, StepMs: 100})
+	first.startRun("2", puppet.Script{Steps: 50, StepMs: 100})
 	r := first.response()
 	equal(t, "the steps", r.steps(), upTo(1, 50))
 	second.call("a__run", "{}").ok()
