@@ -248,5 +248,18 @@ const (
 
 func (Expose) choices() []string { return []string{"all", "search", "omni"} }
 
+// The tools that a profile can have of its own.
+const (
+	DiscoverTool = "discover_tools"
+	DescribeTool = "get_tool_schema"
+	ExecuteTool  = "execute_tool"
+	OmniTool     = "omni_tool"
+)
+
+var ownTools = map[Expose][]string{ExposeSearch: {DiscoverTool, DescribeTool, ExecuteTool}, ExposeOmni: {OmniTool}}
+
+// Tools returns those through which the others are reached.
+func (e Expose) Tools() []string { return ownTools[e] }
+
 // Hides reports whether tools are found in place of being listed.
-func (e Expose) Hides() bool { return e == ExposeSearch || e == ExposeOmni }
+func (e Expose) Hides() bool { return e.Tools() != nil }

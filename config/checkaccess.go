@@ -237,6 +237,8 @@ func (l *loader) checkProfile(name string, p *Profile, fault faulter) {
 				fault(key, "needs a name or a description")
 			case o.Name != "" && (!ValidName.MatchString(o.Name) || len(o.Name) > l.config.MaxNameLength):
 				fault(key+".name", "must be up to %d letters, digits, _ and -", l.config.MaxNameLength)
+			case slices.Contains(p.Expose.Tools(), o.Name):
+				fault(key+".name", "%+q is the name of one of the profile's own tools", o.Name)
 			case o.Name != "" && taken[o.Name]:
 				fault(key+".name", "%+q is given to two tools", o.Name)
 			}

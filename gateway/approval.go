@@ -43,7 +43,16 @@ func (x *exchange) awaitApproval(ctx context.Context, client wire.Peer) (spend f
 	if err != nil || x.route.Approval != config.ByApprover {
 		return func() error { return nil }, err
 	}
-	return x.awaitApprover(ctx, client)
+	if !x.needsConfirming() || !x.req.Client.Modern() {
+		return x.awaitApprover(ctx, client)
+	}
+	// This round's record has ended with the question, so another must say who has approved.
+	wait := x.part("approvals/wait", nil)
+	spend, err = wait.awaitApprover(ctx, client)
+	if _, failed := wait.record(wire.Result{}, err); failed != nil {
+		return nil, errUnrecorded
+	}
+	return spend, err
 }
 
 // recheck fails if what was agreed to has changed while the call was held. It returns the limits that count it now.

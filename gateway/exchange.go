@@ -37,6 +37,7 @@ type exchange struct {
 	id       audit.ID    // set once the intent is recorded
 
 	isPart, traced bool
+	undigested     bool // its result repeats arguments, which could be guessed from a digest
 	span           telemetry.Span
 	clock          wire.Clock
 
@@ -78,6 +79,14 @@ func (x *exchange) part(method string, arguments wire.Value) *exchange {
 	part := &exchange{g: x.g, req: x.req, route: x.route, replica: x.replica, call: x.call, isPart: true, span: telemetry.Span{Trace: x.span.Trace}}
 	part.call.Time, part.call.CallID, part.call.Method, part.call.Arguments, part.call.Routine = time.Now(), x.callID(), method, arguments, false
 	return part
+}
+
+// question is part for a question. One of the gateway's own repeats its call's request, in a form that would escape masking.
+func (x *exchange) question(q wire.Question) *exchange {
+	if x.route.Server == nil {
+		return x.part(q.Method, nil)
+	}
+	return x.part(q.Method, q.Params.Value())
 }
 
 var (
@@ -160,6 +169,9 @@ func (x *exchange) describe(result wire.Result, err error) audit.End {
 		end.Outcome = wire.OutcomeInputRequired
 	case result.Fields.True("isError"):
 		end.Outcome = wire.OutcomeToolError
+	}
+	if x.undigested {
+		return end
 	}
 	summary := result.Summary()
 	end.ResultBytes, end.ResultDigest = summary.Bytes, summary.Digest

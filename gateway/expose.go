@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,7 +98,9 @@ func (x *exchange) describeTool(ctx context.Context, arguments wire.Object) (wir
 	}
 	x.settle(ctx, x.g.listable)
 	view := x.view()
-	switch route := view.Resolve(wire.Tool, name); {
+	switch route := view.ResolveForModel(name); {
+	case slices.Contains(omni.Names(view.Expose(), wire.Tool), name) && !route.Allowed:
+		return wire.Result{}, omni.Mistake("%s is in your list of tools, with its schema", name)
 	case route.Refusal != "":
 		return wire.Result{}, cannotUse(wire.Tool, name, route)
 	case !route.Allowed || route.Item == nil:
@@ -151,11 +154,12 @@ func (x *exchange) checkInner() error {
 	if x.req.Via == "" {
 		return nil
 	}
-	name, schema := x.req.Params.Text("name"), x.route.Item.Schema()
-	if !schema.Usable() && x.req.Via == omni.Omni {
-		return omni.Mistake("the tool %s has not run, since its schema is not one that arguments can be checked against", name)
-	} else if fault := schema.Check(name, x.req.Params.Get("arguments")); fault != nil {
-		return fault
+	name := x.req.Params.Text("name")
+	switch err := x.route.Item.Schema().Check(name, x.req.Params.Get("arguments")); {
+	case !errors.Is(err, omni.ErrUnchecked):
+		return err
+	case x.req.Via == omni.Omni:
+		return omni.Mistake("the tool %s has not run, since these arguments cannot be checked against its schema", name)
 	}
 	return nil
 }

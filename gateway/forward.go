@@ -26,7 +26,9 @@ func (x *exchange) resolve(ctx context.Context, kind wire.Kind, from wire.Object
 		return nil, wire.Errorf(wire.CodeInvalidParams, "%s needs a %q that is a string and not empty", x.req.Method, key)
 	}
 	find := func(view *catalog.View) (*catalog.View, catalog.Route) {
-		if wire.Interactive(x.req.Method) {
+		if x.req.Via != "" {
+			return view, view.With(view.ResolveForModel(shown), from.Get("arguments"))
+		} else if wire.Interactive(x.req.Method) {
 			return view, view.ResolveCall(kind, shown, from.Get("arguments"))
 		}
 		return view, view.Resolve(kind, shown)

@@ -22,16 +22,19 @@ const pickKey = "pick"
 // omni runs one round of omni_tool.
 func (x *exchange) omni(ctx context.Context, arguments wire.Object) (result wire.Result, err error) {
 	var state omniState
-	var request string
-	resumed := x.req.Params.Has("requestState")
-	switch named := arguments.Text("tool") != ""; {
-	case resumed:
+	resumed, named := x.req.Params.Has("requestState"), arguments.Text("tool") != ""
+	if resumed {
 		if state, err = x.g.omnis.Open(x.req.Params.Text("requestState"), x.omniBinding()); err != nil || time.Now().UnixMilli() > state.Expires {
 			return result, errInvalidState
 		}
-		x.call.CallID, request = state.Call, arguments.Text("request")
+		x.call.CallID = state.Call
+	}
+	var request string
+	switch given := arguments.Get("arguments"); {
 	case named:
 		state.Pick, err = x.readPick(arguments, "tool", "request")
+	case arguments.Has("arguments") && (given.Kind() != '{' || len(arguments.Child("arguments")) > 0):
+		err = omni.Mistake(`nothing has run: "arguments" are for the candidate in "tool", so name that, or put the values into "request"`)
 	default:
 		request, err = x.text(arguments, "request")
 	}
@@ -53,6 +56,9 @@ func (x *exchange) omni(ctx context.Context, arguments wire.Object) (result wire
 		return result, err
 	}
 	state.Call, state.Expires, state.Inner = x.callID(), time.Now().Add(x.g.now().Limits.AnswerTime).UnixMilli(), result.Fields.Text("requestState")
+	if named { // the next round brings it again
+		state.Pick = omni.Pick{}
+	}
 	sealed, err := x.g.omnis.Seal(state, x.omniBinding())
 	return wire.NewResult(result.Fields.With("requestState", wire.Quote(sealed))...), err
 }
@@ -108,7 +114,7 @@ func (x *exchange) runPick(ctx context.Context, state omniState) (wire.Result, e
 	} else {
 		inner.Params = inner.Params.Without("requestState", "inputResponses")
 	}
-	inner.Trace = x.span.Trace
+	inner.Trace, x.undigested = x.span.Trace, true
 	x.clock.Start(wire.ForServer) // its own exchange has its times
 	defer x.clock.Stop(wire.ForServer)
 	result, err := x.g.Handle(ctx, inner, x.peer)
@@ -122,5 +128,5 @@ func (x *exchange) runPick(ctx context.Context, state omniState) (wire.Result, e
 	case result.NeedsInput() || result.IsTask():
 		return result, nil
 	}
-	return omni.Ran(result, state.Pick), nil
+	return omni.Picked(result, state.Pick), nil
 }

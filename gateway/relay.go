@@ -60,7 +60,7 @@ func (r *relay) Ask(ctx context.Context, questions wire.Questions) (_ wire.Answe
 	parts, forClient := map[string]*exchange{}, wire.Questions{}
 	for _, key := range keys {
 		q := questions[key]
-		parts[key] = x.part(q.Method, q.Params.Value())
+		parts[key] = x.question(q)
 		defer parts[key].release()
 		if q.Guessed {
 			parts[key].note = "the server did not say which of the user's running calls asks"

@@ -12,14 +12,15 @@ import (
 
 // roundState is what a requestState holds. It is a stored format.
 type roundState struct {
-	Call     string          `json:"call"`
-	Expires  int64           `json:"expires"`           // in Unix milliseconds
-	Upstream wire.Value      `json:"upstream,omitzero"` // a modern server's own requestState
-	Parked   string          `json:"parked,omitzero"`   // the ticket of a call that waits in the gateway
-	Replica  cluster.Replica `json:"replica"`           // where it waits, or whose link the server's state came from
-	Round    int             `json:"round,omitzero"`    // how many the call has had
-	Approval config.Approval `json:"approval,omitzero"` // that the call has by the time that it runs
-	Span     string          `json:"span,omitzero"`     // the traceparent of its first round
+	Call      string          `json:"call"`
+	Expires   int64           `json:"expires"`            // in Unix milliseconds
+	Upstream  wire.Value      `json:"upstream,omitzero"`  // a modern server's own requestState
+	Parked    string          `json:"parked,omitzero"`    // the ticket of a call that waits in the gateway
+	Replica   cluster.Replica `json:"replica"`            // where it waits, or whose link the server's state came from
+	Round     int             `json:"round,omitzero"`     // how many the call has had
+	Approval  config.Approval `json:"approval,omitzero"`  // that the call has by the time that it runs
+	Confirmed bool            `json:"confirmed,omitzero"` // likewise, by the user of the omni tool
+	Span      string          `json:"span,omitzero"`      // the traceparent of its first round
 }
 
 // round runs one round of a request that may take several. Each has its own record,
@@ -72,13 +73,13 @@ func (x *exchange) round(ctx context.Context, out *wire.Request) (result wire.Re
 	}
 	next := roundState{
 		Call: x.callID(), Expires: time.Now().Add(x.g.now().Limits.AnswerTime).UnixMilli(),
-		Upstream: upstream, Parked: ticket, Replica: replica, Round: state.Round, Approval: state.Approval, Span: state.Span,
+		Upstream: upstream, Parked: ticket, Replica: replica, Round: state.Round, Approval: state.Approval, Confirmed: state.Confirmed, Span: state.Span,
 	}
 	if state.Span == "" && x.span.Recording() {
 		next.Span = x.span.Trace.Parent
 	}
 	if state.Parked == "" {
-		next.Round, next.Approval = state.Round+1, x.route.Approval
+		next.Round, next.Approval, next.Confirmed = state.Round+1, x.route.Approval, x.needsConfirming()
 	}
 	sealed, err := x.g.states.Seal(next, x.binding())
 	return wire.NewResult(result.Fields.With("requestState", wire.Quote(sealed))...), err
@@ -98,7 +99,7 @@ func (x *exchange) run(ctx context.Context, out *wire.Request, client wire.Peer,
 		}
 	}
 	spend := func() error { return nil }
-	if held && (!laterRound || state.Approval != x.route.Approval) {
+	if held && (!laterRound || state.Approval != x.route.Approval || x.needsConfirming() && !state.Confirmed) {
 		var err error
 		if spend, err = x.awaitApproval(ctx, client); err != nil {
 			return wire.Result{}, err
@@ -122,7 +123,7 @@ func (x *exchange) recordRelayed(result wire.Result) error {
 	questions, _ := wire.ParseQuestions(result.Fields.Get("inputRequests"))
 	relayed := wire.NewResult(wire.Text("resultType", "input_required"))
 	for _, key := range questions.Keys() {
-		if _, failed := x.part(questions[key].Method, questions[key].Params.Value()).record(relayed, nil); failed != nil {
+		if _, failed := x.question(questions[key]).record(relayed, nil); failed != nil {
 			return errLateUnrecorded
 		}
 	}

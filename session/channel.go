@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
@@ -18,6 +19,7 @@ import (
 type Channel struct {
 	*Stream
 	session *Session
+	left    atomic.Bool // all of it was stored before this replica let go
 }
 
 // ledger is what a channel knows of its client's messages. It is guarded by the stream's lock.
@@ -60,7 +62,7 @@ func (s *Session) NewChannel(caller *wire.Caller, lasting bool) *Channel {
 	if lasting {
 		s.keepChannel(stream)
 	}
-	return &Channel{stream, s}
+	return &Channel{Stream: stream, session: s}
 }
 
 func (s *Session) keepChannel(stream *Stream) {
@@ -150,19 +152,26 @@ func (c *Channel) Secure(number uint64) error {
 		return nil
 	} else if number != 0 && !c.Stored() {
 		return cluster.ErrUnavailable
-	} else if err := c.session.refresh(); err != nil {
+	}
+	return c.checkHome()
+}
+
+// checkHome fails unless this replica is still the home. One that is not writes nothing more, which the next could yet read.
+func (c *Channel) checkHome() error {
+	if err := c.session.refresh(); err != nil {
 		return err
 	} else if c.session.Home() != c.session.store.cluster.Self() {
+		c.Abandon()
 		return cluster.ErrMoved
 	}
 	return nil
 }
 
 // Promise blocks until a debt whose requests run would be answered whichever replica dies. If
-// that is quick, its answer is all that needs to be stored.
-func (c *Channel) Promise(debt *Debt) {
+// that is quick, its answer is all that needs to be stored. It fails if another replica has taken over meanwhile.
+func (c *Channel) Promise(debt *Debt) error {
 	if c.backup == nil {
-		return
+		return nil
 	}
 	const quick = 10 * time.Millisecond
 	ctx, cancel := context.WithTimeout(context.Background(), quick)
@@ -173,7 +182,10 @@ func (c *Channel) Promise(debt *Debt) {
 		c.noteLedger()
 	}
 	c.mu.Unlock()
-	c.Stored() // or else Redis is failing
+	if c.Stored(); errors.Is(c.checkHome(), cluster.ErrMoved) && !c.left.Load() { // or else only Redis is failing
+		return cluster.ErrLost
+	}
+	return nil
 }
 
 // Pay ends a debt with its answer, or with nil. Answers do not push each other out of

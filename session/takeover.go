@@ -23,7 +23,7 @@ func (s *Session) TakeOverChannel() (*Channel, error) {
 		return nil, ErrUnknown
 	}
 	s.keepChannel(stream)
-	return &Channel{stream, s}, nil
+	return &Channel{Stream: stream, session: s}, nil
 }
 
 // load fills a new stream from a channel's log, and reports whether that is whole.
@@ -70,6 +70,7 @@ func (c *Channel) Leave() {
 			if r.Home != c.session.store.cluster.Self() {
 				return errUnchanged
 			}
+			c.left.Store(true)
 			r.Home, r.Former = "", r.Home
 			return nil
 		})

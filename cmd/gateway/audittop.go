@@ -52,7 +52,7 @@ func printUsage(out io.Writer, usage audit.Usage) (err error) {
 		users = append(users, append([]string{u.Subject, u.Email}, useCells(u.Use, u.Tools)...))
 	}
 	for _, t := range usage.Tools {
-		row := append([]string{t.Server, cmp.Or(t.Name, "(names that no server has)")}, useCells(t.Use, t.Users)...)
+		row := append([]string{t.Server, cmp.Or(t.Name, "(tool search, and names that no server has)")}, useCells(t.Use, t.Users)...)
 		row[len(row)-1] = cmp.Or(row[len(row)-1], "unused")
 		tools = append(tools, row)
 	}

@@ -3,9 +3,11 @@ package catalog
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"strings"
 
+	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/omni"
 	"github.com/mcpgateway/mcp-gateway/internal/search"
@@ -26,6 +28,26 @@ func (v *View) listed(item *Item, own []string) bool {
 		return true
 	}
 	return !slices.Contains(own, v.shownName(item)) && (item.Kind != wire.Tool || v.profile.Lists(item.Target()))
+}
+
+// forModel yields the tools of a server that a model can be told of.
+func (v *View) forModel(shelf *Shelf) iter.Seq[*Item] {
+	return func(yield func(*Item) bool) {
+		for item := range v.visible(shelf, wire.Tool) {
+			if !item.appOnly && !yield(item) {
+				return
+			}
+		}
+	}
+}
+
+// ResolveForModel is [View.Resolve] for one of those.
+func (v *View) ResolveForModel(shown string) Route {
+	r := v.Resolve(wire.Tool, shown)
+	if r.Item != nil && r.Item.appOnly {
+		r.Decision, r.Refusal = policy.Decision{Reason: "the tool is for its MCP App alone"}, ""
+	}
+	return r
 }
 
 // Schema returns that of a tool's arguments.
@@ -81,7 +103,7 @@ func (v *View) newFinder() (f finder) {
 	for _, common := range v.common.shelves {
 		shelves, masks := []*Shelf{common, v.own[common.Server.Key]}, make([][]bool, 2)
 	tools:
-		for item := range v.visible(common, wire.Tool) {
+		for item := range v.forModel(common) {
 			for n, shelf := range shelves {
 				if shelf != nil && shelf.byName[wire.Tool][item.Name] == item && v.override(item) == (config.Override{}) {
 					if masks[n] == nil {
@@ -108,6 +130,12 @@ func (v *View) newFinder() (f finder) {
 		segment := search.NewSegment(len(others), func(i int) search.Document { return documents[i] })
 		parts, f.tools = append(parts, search.Part{Segment: segment, Shown: slices.Repeat([]bool{true}, len(others))}), append(f.tools, others)
 	}
+	const perOther, perShelf = 4 << 10, 256 // in bytes, roughly
+	size := len(others) * perOther
+	for _, p := range parts {
+		size += perShelf + len(p.Shown)
+	}
+	v.memos.charge(size)
 	f.corpus = search.NewCorpus(parts)
 	return f
 }
@@ -117,7 +145,7 @@ func (v *View) Find(ctx context.Context, embedder *search.Embedder, request stri
 	f := v.memo().finder.get(v.newFinder)
 	var items []*Item
 	// Words alone cannot tell get_user from user_get.
-	if r := v.Resolve(wire.Tool, strings.TrimSpace(request)); r.Allowed && r.Item != nil {
+	if r := v.ResolveForModel(strings.TrimSpace(request)); r.Allowed && r.Item != nil {
 		items = append(items, r.Item)
 	}
 	for _, n := range embedder.Search(ctx, f.corpus, request, limit) {
@@ -146,7 +174,7 @@ func (v *View) ToolServers() []omni.Server {
 	return v.memo().toolServers.get(func() (servers []omni.Server) {
 		for _, shelf := range v.common.shelves {
 			s := omni.Server{Name: cmp.Or(*shelf.Server.Namespace, shelf.Server.Key), Instructions: v.instructionsOf(shelf.Server)}
-			for item := range v.visible(shelf, wire.Tool) {
+			for item := range v.forModel(shelf) {
 				if s.Count++; len(s.Tools) < omni.HintedTools {
 					s.Tools = append(s.Tools, v.shownName(item))
 				}

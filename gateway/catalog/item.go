@@ -32,6 +32,7 @@ type Item struct {
 	annotations wire.Object
 	digest      lazy[string]
 	schema      lazy[*omni.Schema]
+	appOnly     bool // the tool is for its MCP App, and must be kept from a model
 	mirrored    []mirroredArgument
 	source      wire.Value // as the server listed it
 	// As clients of each generation get it. They are the same for nearly all.
@@ -124,6 +125,9 @@ func (n *Names) newItem(s *config.Server, kind wire.Kind, source wire.Value) (*I
 	switch kind {
 	case wire.Tool:
 		item.annotations = o.Child("annotations")
+		if visibility, _ := wire.ParseArray(o.Child("_meta").Child("ui").Get("visibility")); visibility != nil {
+			item.appOnly = !slices.ContainsFunc(visibility, func(v wire.Value) bool { return string(v) == `"model"` })
+		}
 		item.NeedsTask = o.Child("execution").Text("taskSupport") == "required"
 		if item.mirrored, err = checkSchemas(o); err != nil {
 			return item, err

@@ -58,6 +58,13 @@ func (m *memos) spend(bytes int) {
 	}
 }
 
+// charge counts what a memo has come to hold.
+func (m *memos) charge(bytes int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.spend(bytes)
+}
+
 // share returns the one copy of a list.
 func (m *memos) share(list wire.Result) wire.Result {
 	summary := list.Summary()

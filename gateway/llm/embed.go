@@ -11,6 +11,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
+	"github.com/mcpgateway/mcp-gateway/internal/search"
 )
 
 type embeddingsRequest struct {
@@ -26,7 +27,7 @@ type embeddingsResponse struct {
 }
 
 // Embed returns what asks an OpenAI-compatible endpoint for a vector of each text.
-func Embed(c config.Embeddings) func(ctx context.Context, texts []string) ([][]float32, error) {
+func Embed(c config.Embeddings) search.Embed {
 	e := endpoint{c.URL, c.APIKey, outbound.Client(nil, 0), redact.Known([]string{c.APIKey})}
 	e.client.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: idleTime, MaxIdleConnsPerHost: 16}
 	return func(ctx context.Context, texts []string) ([][]float32, error) {
@@ -35,6 +36,8 @@ func Embed(c config.Embeddings) func(ctx context.Context, texts []string) ([][]f
 		switch {
 		case err != nil:
 			return nil, errors.New(e.scrub(err.Error()))
+		case status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge, status == http.StatusUnprocessableEntity:
+			return nil, fmt.Errorf("%w: %w", search.ErrRejected, outbound.Status(status))
 		case status != http.StatusOK: // its body may repeat a user's query
 			return nil, outbound.Status(status)
 		case json.Unmarshal(body, &response) != nil || len(response.Data) != len(texts):

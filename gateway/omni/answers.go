@@ -71,9 +71,9 @@ func Candidates(tools []Tool, why string) wire.Result {
 	return structured(wire.Object{wire.Field("ran", wire.Value("false")), wire.Text("reason", why), wire.Field("tools", briefs(tools, true))}, advice)
 }
 
-// Ran adds to the result of omni_tool which tool has given it.
-func Ran(result wire.Result, pick Pick) wire.Result {
-	return noted(result, fmt.Sprintf("(That is the result of the tool %s, for the arguments %s.)", pick.Tool, clip(string(pick.Arguments), 1000)))
+// Picked adds to the result of omni_tool which call it is about, whether or not that has run.
+func Picked(result wire.Result, pick Pick) wire.Result {
+	return noted(result, fmt.Sprintf("(The tool that was chosen is %s, with the arguments %s.)", pick.Tool, clip(string(pick.Arguments), 1000)))
 }
 
 // Mistake returns an error that a model gets to read, to correct itself by.

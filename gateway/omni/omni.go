@@ -13,10 +13,10 @@ import (
 
 // Their names.
 const (
-	Discover = "discover_tools"
-	Describe = "get_tool_schema"
-	Execute  = "execute_tool"
-	Omni     = "omni_tool"
+	Discover = config.DiscoverTool
+	Describe = config.DescribeTool
+	Execute  = config.ExecuteTool
+	Omni     = config.OmniTool
 
 	SystemPrompt = "system-prompt"
 	ToolHints    = "tool-hints"
@@ -37,10 +37,8 @@ func Names(expose config.Expose, kind wire.Kind) []string {
 	case !expose.Hides():
 	case kind == wire.Prompt:
 		return []string{SystemPrompt, ToolHints}
-	case kind == wire.Tool && expose == config.ExposeOmni:
-		return []string{Omni}
 	case kind == wire.Tool:
-		return []string{Discover, Describe, Execute}
+		return expose.Tools()
 	}
 	return nil
 }

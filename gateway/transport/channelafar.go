@@ -63,6 +63,8 @@ func newChannelsAfar(s *Server) channelsAfar {
 				return posted{}, nil
 			case errors.Is(refused.err, cluster.ErrMoved):
 				return posted{}, refused.err
+			case refused == errInDoubt:
+				return posted{refused.status, in.id, cluster.ErrLost}, nil
 			default:
 				return posted{refused.status, in.id, in.refused(refused.err).Error}, nil
 			}

@@ -60,8 +60,8 @@ func (c *channel) receive(in *inbound, text []byte, number uint64) *refusal {
 		in.take(c.session, m)
 	}
 	if answer != nil {
-		if c.settle(in, debt, answer); number == 0 && debt != nil {
-			c.Promise(debt)
+		if c.settle(in, debt, answer); number == 0 && debt != nil && c.Promise(debt) != nil {
+			return errInDoubt
 		}
 		return nil
 	} else if c.finish(); err != nil {
@@ -69,6 +69,9 @@ func (c *channel) receive(in *inbound, text []byte, number uint64) *refusal {
 	}
 	return nil
 }
+
+// errInDoubt is for a message that is running, and so has its own record.
+var errInDoubt = &refusal{http.StatusBadGateway, cluster.ErrLost}
 
 // settle has a debt paid with what answer returns.
 func (c *channel) settle(in *inbound, debt *session.Debt, answer func() []byte) {
@@ -172,7 +175,9 @@ func (in *inbound) postToChannel(s *session.Session, text []byte, number uint64)
 		} else if errors.Is(refused.err, cluster.ErrMoved) {
 			return cluster.ErrMoved
 		}
-		in.id, in.req = one.id, one.req
+		if in.id, in.recorded = one.id, refused == errInDoubt; !in.recorded {
+			in.req = one.req
+		}
 		return nil
 	}, func(home cluster.Replica) error {
 		answer, err := in.server.afar.post.Call(in.r.Context(), home, posting{in.carried(), text, number})

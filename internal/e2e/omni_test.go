@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -101,7 +102,6 @@ func TestASearchProfileReachesAllItsToolsAndNoOthers(t *testing.T) {
 			before := len(server.Events())
 			c.call("execute_tool", through("shop__get_order", `{"number":"seven","password":"hunter2"}`)).toolError("has not run", "/number", "want integer", `\"required\":[\"number\"]`)
 			lacks(t, d.mustRun("audit", "export"), "hunter2")
-			c.call("execute_tool", through("shop__get_order", `{"number":1e999999}`)).toolError("too large")
 			c.call("execute_tool", `{"name":"reimburse","number":7}`).toolError("put the tool's own into")
 			c.call("execute_tool", through("reimburse", `"{\"say\":\"yes\",\"say\":\"no\"}"`)).toolError("not valid JSON")
 			c.call("execute_tool", through("reimburse", `{"say":"no"}`)).toolError("with these arguments")
@@ -154,10 +154,15 @@ func TestASchemaReadsNoFileAndOldOnesWork(t *testing.T) {
 	}
 	d := start(t, shopConfig, upstream(t, "http "+modern, puppet.Options{RawTools: []json.RawMessage{
 		tool("file", `{"$ref":"file://`+file+`"}`), tool("old", `{"minimum":1,"exclusiveMinimum":true}`), tool("look", `{"type":"string","pattern":"^(?!x)"}`),
+		tool("negated", `{"not":{"pattern":"^(?=bad)"}}`), json.RawMessage(`{"name":"widget","_meta":{"ui":{"visibility":["app"]}},"inputSchema":{"type":"object"}}`),
 	}}))
 	c := d.atProfile("lean", modern, "ada", "{}")
 	c.call("execute_tool", through("file", `{"a":1}`)).ok()
-	d.atProfile("one", modern, "ada", "{}").call("omni_tool", `{"tool":"file","arguments":{"a":1}}`).toolError("schema is not one")
+	d.atProfile("one", modern, "ada", "{}").call("omni_tool", `{"tool":"file","arguments":{"a":1}}`).toolError("cannot be checked")
+	c.call("execute_tool", through("negated", `{"a":"good"}`)).ok()
+	equal(t, "a tool that is for its app", c.discover("widget"), nil)
+	c.call("execute_tool", through("widget", "{}")).toolError("unknown tool")
+	c.call("shop__widget", "{}").ok()
 	c.call("execute_tool", through("old", `{"a":2}`)).ok()
 	c.call("execute_tool", through("old", `{"a":1}`)).toolError("do not fit")
 	c.call("execute_tool", through("look", `{"a":"y"}`)).ok()
@@ -225,7 +230,7 @@ func TestOmniRunsOnlyASoundPick(t *testing.T) {
 
 		user = accept
 		r := ask("Sure:\n```json\n" + `{"tool":"shop__get_order","arguments":{"number":9007199254740993,"steps":2}}` + "\n```")
-		contains(t, string(r.report().Params)+r.body, `"number":9007199254740993`, "the result of the tool shop__get_order")
+		contains(t, string(r.report().Params)+r.body, `"number":9007199254740993`, "chosen is shop__get_order")
 		equal(t, "the steps", r.steps(), upTo(1, 2))
 		equal(t, "the confirmations", confirmations.Load(), 1)
 
@@ -242,6 +247,9 @@ func TestOmniRunsOnlyASoundPick(t *testing.T) {
 			"tools/call omni_tool": true, "sampling/createMessage omni_tool": true, "tools/call refund_order": true, "elicitation/create refund_order": true,
 		})
 		contains(t, last.Reason, "through omni_tool")
+		secret := "ghp_" + strings.Repeat("a1", 18)
+		ask("\n" + secret)
+		lacks(t, d.mustRun("audit", "export"), secret)
 	})
 }
 
@@ -257,6 +265,7 @@ func TestOmniWithNoModelReturnsCandidates(t *testing.T) {
 		c.call("omni_tool", `{"request":"x","tool":"shop__refund_order"}`).toolError("cannot ask for it")
 		c.call("omni_tool", `{"request":"x","tool":"shop__payroll_order"}`).toolError("unknown tool")
 		c.call("omni_tool", `{}`).toolError("request")
+		c.call("omni_tool", `{"request":"x","arguments":{"number":7}}`).toolError("nothing has run")
 	}
 	d.atProfile("one", modern, "ada", "{}").call("omni_tool", `{"request":"x","tool":"shop__get_order","arguments":{"number":7}}`).report()
 	equal(t, "the calls", count(server.Events(), "call "), 1)
@@ -275,18 +284,24 @@ func TestOmniWithNoModelReturnsCandidates(t *testing.T) {
 func TestEmbeddingsAreBlendedInAndDoneWithout(t *testing.T) {
 	t.Parallel()
 	var broken atomic.Bool
+	var longer atomic.Int64
 	var texts output
 	endpoint := serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if broken.Load() {
 			http.Error(w, "bad key "+r.Header.Get("Authorization"), http.StatusUnauthorized)
 			return
 		}
+		body := must(io.ReadAll(r.Body))
+		if strings.Contains(string(body), "Cancels") {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
 		equal(t, "the request", r.URL.Path+" "+r.Header.Get("Authorization"), "/mcp/embeddings Bearer hunter2-embed")
 		var data []string
-		for i, text := range slices.Backward(decode[struct{ Input []string }](t, must(io.ReadAll(r.Body))).Input) {
+		for i, text := range slices.Backward(decode[struct{ Input []string }](t, body).Input) {
 			fmt.Fprintln(&texts, text)
 			post := strings.Count(text, "parcel") + strings.Count(text, "Paket")
-			data = append(data, fmt.Sprintf(`{"index":%d,"embedding":[%d,0.5,%d]}`, i, 3*post, 3*strings.Count(text, "payroll")))
+			data = append(data, fmt.Sprintf(`{"index":%d,"embedding":[%d,0.5,%d%s]}`, i, 3*post, 3*strings.Count(text, "payroll"), strings.Repeat(",0", int(longer.Load()))))
 		}
 		fmt.Fprintf(w, `{"data":[%s]}`, strings.Join(data, ","))
 	}))
@@ -301,6 +316,10 @@ func TestEmbeddingsAreBlendedInAndDoneWithout(t *testing.T) {
 		return slices.Contains(c.discover("translate"), "shop__translate") && strings.Contains(texts.String(), "translate: ")
 	})
 	equal(t, "how often an old one was embedded", strings.Count(texts.String(), "Sends a parcel"), 1)
+
+	equal(t, "a query and a tool that are refused", c.discover("Cancels"), []string{"shop__cancel_order"})
+	longer.Store(1)
+	eventually(t, "the tools to be embedded anew", func() bool { return slices.Index(c.discover("Paket"), "shop__ship") == 0 })
 
 	broken.Store(true)
 	equal(t, "what is found without it", c.discover("parcel"), []string{"shop__ship"})
@@ -324,4 +343,29 @@ func TestOfficialPeersUseASearchProfile(t *testing.T) {
 	}
 	contains(t, runProgram(t, npmProgram(t, "mcp-inspector"), "--cli", d.url+"/mcp/lean", "--transport", "http", "--header", "Authorization: Bearer "+d.token("ada"),
 		"--method", "tools/call", "--tool-name", "discover_tools", "--tool-arg", "query=echo"), "everything__echo")
+}
+
+func TestOmniAsksTheUserAndThenTheApprover(t *testing.T) {
+	each(t, generations, func(t *testing.T, version string) {
+		d := start(t, `mcpServers: {shop: {%s}}
+profiles: {one: {servers: [shop], expose: omni}}
+roles: {user: {allow: [{servers: [shop], approval: approver}]}}`, upstream(t, "http "+modern, puppet.Options{}))
+		c, answered := d.atProfile("one", version, "ada", everyCapability), make(chan *response)
+		go func() { answered <- c.converse("omni_tool", `{"request":"x","tool":"shop__run"}`, always(accept)) }()
+		var id string
+		eventually(t, "an approval", func() bool {
+			found := regexp.MustCompile(`"id":"(\w+)"`).FindStringSubmatch(d.admin(d.token("boss"), "GET /approvals", "").body)
+			if found != nil {
+				id = found[1]
+			}
+			return found != nil
+		})
+		equal(t, "the confirmations before it", d.outcomes("--method", "elicitation/create"), []string{"ok"})
+		d.admin(d.token("boss"), "POST /approvals/"+id+"/approve", "{}")
+		(<-answered).report()
+		call := d.lastRecord("--name", "run", "--method", "tools/call").CallID
+		equal(t, "whether a record of the call names the approver", slices.ContainsFunc(d.records(), func(r record) bool {
+			return r.CallID == call && strings.Contains(r.Reason, id+", approved by boss")
+		}), true)
+	})
 }

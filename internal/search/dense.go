@@ -14,23 +14,30 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
+	"golang.org/x/time/rate"
 )
+
+// ErrRejected says that the model works, and does not take some of the texts.
+var ErrRejected = errors.New("it does not take the text")
 
 // Embed returns a vector for each text.
 type Embed func(ctx context.Context, texts []string) ([][]float32, error)
 
 // Embedder blends what a model makes of a request into a search. It is safe for concurrent use.
 type Embedder struct {
-	ctx      context.Context // of the work on documents
-	embed    Embed
-	patience time.Duration
-	vectors  *otter.Cache[[sha256.Size]byte, []float32] // by text, so that a change embeds only what is new
-	turn     sync.Mutex                                 // one segment at a time
-	failed   atomic.Pointer[time.Time]
+	ctx        context.Context // of the work on documents
+	embed      Embed
+	patience   time.Duration
+	vectors    *otter.Cache[[sha256.Size]byte, []float32] // by text, so that a change embeds only what is new
+	length     atomic.Int64                               // of the last query's vector
+	turn       sync.Mutex                                 // one segment at a time
+	failed     atomic.Pointer[time.Time]
+	rejections rate.Sometimes // in the log
 }
 
 const (
 	batchSize, batchTime = 32, time.Minute
+	longestEmbedded      = 2000 // bytes of a text
 	// pause is how long after a failure the model is left alone.
 	pause = 15 * time.Second
 	// documentWait is how long a search waits for documents that have no vectors yet.
@@ -41,7 +48,7 @@ const (
 
 // NewEmbedder returns one that waits as long as patience for the vector of a request, and works on documents until ctx ends.
 func NewEmbedder(ctx context.Context, embed Embed, patience time.Duration) *Embedder {
-	return &Embedder{ctx: ctx, embed: embed, patience: patience, vectors: otter.Must(&otter.Options[[sha256.Size]byte, []float32]{
+	return &Embedder{ctx: ctx, embed: embed, patience: patience, rejections: rate.Sometimes{Interval: time.Minute}, vectors: otter.Must(&otter.Options[[sha256.Size]byte, []float32]{
 		MaximumWeight: 256 << 20, Weigher: func(_ [sha256.Size]byte, v []float32) uint32 { return uint32(4 * len(v)) },
 	})}
 }
@@ -49,6 +56,7 @@ func NewEmbedder(ctx context.Context, embed Embed, patience time.Duration) *Embe
 // dense is the vectors of a segment's documents. They are there once done is closed, unless that has failed.
 type dense struct {
 	by      *Embedder
+	length  int // of each vector; one whose text was refused has none
 	done    chan struct{}
 	vectors [][]float32
 }
@@ -66,7 +74,11 @@ func (e *Embedder) ask(parent context.Context, texts []string, within time.Durat
 	ctx, cancel := context.WithTimeout(parent, within)
 	defer cancel()
 	vectors, err := e.embed(ctx, texts)
-	if err != nil && parent.Err() == nil {
+	if errors.Is(err, ErrRejected) {
+		e.rejections.Do(func() {
+			slog.Warn("the embeddings endpoint has refused a text, for which words alone count", "error", err)
+		})
+	} else if err != nil && parent.Err() == nil {
 		slog.Warn("the embeddings endpoint has failed; searches go on without it", "error", err)
 		e.failed.Store(new(time.Now()))
 	}
@@ -87,13 +99,13 @@ func dot(a, b []float32) (sum float32) {
 }
 
 // prepare has a segment's documents embedded in the background, unless that is done.
-func (e *Embedder) prepare(s *Segment) *dense {
+func (e *Embedder) prepare(s *Segment, length int) *dense {
 	for {
 		before := s.dense.Load()
-		if before != nil && before.by == e {
+		if before != nil && before.by == e && before.length == length {
 			return before
 		}
-		if d := (&dense{by: e, done: make(chan struct{})}); s.dense.CompareAndSwap(before, d) {
+		if d := (&dense{by: e, length: length, done: make(chan struct{})}); s.dense.CompareAndSwap(before, d) {
 			go func() {
 				defer close(d.done)
 				if d.vectors = e.embedAll(s); d.vectors == nil {
@@ -115,13 +127,20 @@ func (e *Embedder) embedAll(s *Segment) [][]float32 {
 			missing = append(missing, i)
 		}
 	}
-	for batch := range slices.Chunk(missing, batchSize) {
+	for batches := slices.Collect(slices.Chunk(missing, batchSize)); len(batches) > 0; batches = batches[1:] {
+		batch := batches[0]
 		texts := make([]string, len(batch))
 		for n, i := range batch {
 			texts[n] = s.gist(i)
 		}
 		got, err := e.ask(e.ctx, texts, batchTime)
-		if err != nil {
+		switch rejected := errors.Is(err, ErrRejected); {
+		case rejected && len(batch) > 1:
+			batches = append(batches, batch[:len(batch)/2], batch[len(batch)/2:])
+			continue
+		case rejected:
+			continue
+		case err != nil:
 			return nil
 		}
 		for n, i := range batch {
@@ -137,13 +156,17 @@ func (e *Embedder) Search(ctx context.Context, c *Corpus, request string, limit 
 	if e == nil || e.resting() || c.shown == 0 {
 		return c.Search(request, limit)
 	}
-	parts := make([]*dense, len(c.parts))
-	for i, p := range c.parts {
-		parts[i] = e.prepare(p.Segment)
-	}
-	asked, err := e.ask(ctx, []string{start(request, 2000)}, e.patience)
+	asked, err := e.ask(ctx, []string{start(request, longestEmbedded)}, e.patience)
 	if err != nil {
 		return c.Search(request, limit)
+	}
+	if before := e.length.Swap(int64(len(asked[0]))); before != 0 && before != int64(len(asked[0])) {
+		slog.Warn("the embeddings endpoint now gives vectors of another length, so all is embedded anew")
+		e.vectors.InvalidateAll()
+	}
+	parts := make([]*dense, len(c.parts))
+	for i, p := range c.parts {
+		parts[i] = e.prepare(p.Segment, len(asked[0]))
 	}
 	ctx, cancel := context.WithTimeout(ctx, documentWait)
 	defer cancel()

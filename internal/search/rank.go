@@ -134,7 +134,7 @@ func (c *Corpus) Search(request string, limit int) []int {
 	known, parts := lexicon{}, sentences(request)
 	q.score(known, request, q.whole)
 	top := best(q.whole, limit)
-	if len(parts) == 1 || top == nil {
+	if len(parts) <= 1 || top == nil {
 		return top
 	}
 	// A sentence whose best match is weak is likely to ask for nothing, and counts for less.

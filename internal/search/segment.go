@@ -58,9 +58,8 @@ type posting struct {
 // NewSegment indexes so many documents. It may ask for them again later.
 func NewSegment(size int, document func(int) Document) *Segment {
 	s := &Segment{lengths: make([]float32, size), gist: func(i int) string {
-		const longest = 2000 // which fits the smallest models
 		d := document(i)
-		return start(d.Title+": "+d.Text+"\n"+d.Details, longest)
+		return start(d.Title+": "+d.Text+"\n"+d.Details, longestEmbedded)
 	}}
 	type entry struct {
 		posting

@@ -3,6 +3,7 @@ package search
 import (
 	"hash/maphash"
 	"iter"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -156,5 +157,5 @@ func sentences(text string) (all []string) {
 		}
 		ended = r == ';' || unicode.Is(unicode.Sentence_Terminal, r) || ended && unicode.In(r, unicode.Quotation_Mark, unicode.Pe)
 	}
-	return append(all, text[start:])
+	return slices.DeleteFunc(append(all, text[start:]), func(s string) bool { return !strings.ContainsFunc(s, unicode.IsLetter) })
 }
