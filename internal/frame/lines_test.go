@@ -51,3 +51,16 @@ func TestAnOverlongLineNamesItsCall(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOverlongEventIsSkippedAlone(t *testing.T) {
+	long := `{"method":"m","params":{"id":9,"text":"` + strings.Repeat("x", 5000) + `"},"jsonrpc":"2.0","id":"a-1"}`
+	source, events := bufio.NewReaderSize(strings.NewReader("data: "+long+"\nid: 1\n\ndata: next\n\n"), 64), Events{Limit: 1000}
+	_, ends, err := events.Next(source)
+	_, next, _ := events.Next(source)
+	if id := string(RequestID(ends)); id != `"a-1"` || !errors.Is(err, ErrOverlong) || string(next) != "next" || events.LastID != "1" {
+		t.Errorf("got the id %s, %v, and then %q", id, err, next)
+	}
+	if id := RequestID([]byte(`{"method":"m","params":{"a":1,"id":9}}`)); id != nil {
+		t.Errorf("an argument is taken for the id: %s", id)
+	}
+}
