@@ -76,15 +76,13 @@ func (o *outgoing) has(wanted func(*wire.Message) bool) bool {
 	return slices.ContainsFunc(o.messages, wanted)
 }
 
-func isRequest(m *wire.Message) bool { return m.ID != nil && m.Method != "" }
-
 func parse(text []byte) (messages []*wire.Message) {
 	texts := []wire.Value{text}
 	if texts[0].Kind() == '[' {
 		texts, _ = wire.ParseArray(text)
 	}
 	for _, text := range texts {
-		if m, err := wire.ParseServer(text); err == nil || isRequest(m) {
+		if m, err := wire.ParseServer(text); err == nil || m.IsRequest() {
 			messages = append(messages, m)
 		}
 	}
@@ -143,7 +141,7 @@ func (b *bridge) fail(o *outgoing, err error) {
 		b.answer(nil, e)
 	}
 	for _, m := range o.messages {
-		if isRequest(m) && b.withdraw(m.ID) && !o.own {
+		if m.IsRequest() && b.withdraw(m.ID) && !o.own {
 			b.answer(m.ID, e)
 		}
 	}

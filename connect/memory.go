@@ -54,7 +54,7 @@ func (m *memory) expect(o *outgoing) {
 			delete(m.asked, idKey(message.ID))
 		case message.Method == wire.Cancelled:
 			delete(m.open, idKey(message.Params.Get("requestId")))
-		case isRequest(message):
+		case message.IsRequest():
 			m.open[idKey(message.ID)] = &request{Message: message, own: o.own}
 		}
 	}
@@ -64,7 +64,7 @@ func (m *memory) expect(o *outgoing) {
 func (m *memory) wanted(o *outgoing) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return len(o.messages) != 1 || !isRequest(o.messages[0]) || m.open[idKey(o.messages[0].ID)] != nil
+	return len(o.messages) != 1 || !o.messages[0].IsRequest() || m.open[idKey(o.messages[0].ID)] != nil
 }
 
 // noteTaken notes that a session has a message, which was sent since a time.
@@ -112,7 +112,7 @@ func (m *memory) hear(message *wire.Message) (pass bool, more []*wire.Message) {
 	}
 	if message.Method == wire.Cancelled {
 		delete(m.asked, idKey(message.Params.Get("requestId")))
-	} else if isRequest(message) {
+	} else if message.IsRequest() {
 		m.asked[idKey(message.ID)] = slices.Clone(message.ID)
 	}
 	if !message.IsResponse() || message.ID == nil {

@@ -103,7 +103,7 @@ func (b *bridge) send(ctx context.Context, o *outgoing) {
 			doubtful = false
 		}
 		var err error
-		if b.session == nil && o.messages != nil && !o.has(isRequest) {
+		if b.session == nil && o.messages != nil && !o.has((*wire.Message).IsRequest) {
 			return // an answer or a notification is about the session that it was meant for
 		} else if b.session == nil {
 			err = b.begin(ctx)

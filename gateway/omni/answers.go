@@ -40,8 +40,11 @@ func structured(content wire.Object, advice string) wire.Result {
 
 // noted adds a text to a result's content, unless it is empty.
 func noted(result wire.Result, text string) wire.Result {
+	if text == "" {
+		return result
+	}
 	content, err := wire.ParseArray(result.Fields.Get("content"))
-	if text == "" || err != nil {
+	if err != nil {
 		return result
 	}
 	note := wire.Object{wire.Text("type", "text"), wire.Text("text", text)}

@@ -42,19 +42,17 @@ func (in *inbound) parseBatch(body []byte) (*batch, *refusal) {
 	for i, text := range texts {
 		if b.messages[i], b.faults[i] = b.entries[i].parse(text); b.faults[i] != nil {
 			b.requests = append(b.requests, session.Owed{ID: b.entries[i].responseID()})
-		} else if isRequest(b.messages[i]) {
+		} else if b.messages[i].IsRequest() {
 			b.requests = append(b.requests, idOnly(b.messages[i]))
 		}
 	}
 	return b, nil
 }
 
-func isRequest(m *wire.Message) bool { return m.ID != nil && !m.IsResponse() }
-
 // refuseRequests has each of them answered with err, unless that is nil.
 func (b *batch) refuseRequests(err error) {
 	for i, m := range b.messages {
-		if b.faults[i] == nil && isRequest(m) {
+		if b.faults[i] == nil && m.IsRequest() {
 			b.faults[i] = err
 		}
 	}
@@ -68,7 +66,7 @@ func (b *batch) run(s *session.Session, peer wire.Peer) []*wire.Message {
 		switch entry := &b.entries[i]; {
 		case b.faults[i] != nil:
 			responses[i] = entry.refused(b.faults[i])
-		case isRequest(m):
+		case m.IsRequest():
 			running.Go(func() { responses[i] = entry.request(s, m, peer) })
 		default:
 			entry.take(s, m)

@@ -28,7 +28,7 @@ func (in *inbound) postLegacy(m *wire.Message) *refusal {
 		}
 		return refused
 	}
-	if !isRequest(m) {
+	if !m.IsRequest() {
 		in.take(s, m)
 		in.w.WriteHeader(http.StatusAccepted)
 		return nil

@@ -27,7 +27,7 @@ func (c *channel) receive(in *inbound, text []byte, number uint64) *refusal {
 		var err error
 		if m, err = in.parse(text); err != nil {
 			return badRequest(err)
-		} else if isRequest(m) {
+		} else if m.IsRequest() {
 			requests = []session.Owed{idOnly(m)}
 			requests[0].Modern = in.namesModern()
 		}

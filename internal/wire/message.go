@@ -22,6 +22,9 @@ type Message struct {
 // IsResponse reports whether the message answers a request.
 func (m *Message) IsResponse() bool { return m.Method == "" }
 
+// IsRequest reports whether the message asks for a response.
+func (m *Message) IsRequest() bool { return m.ID != nil && !m.IsResponse() }
+
 // ParseClient reads a message from a client. It refuses whatever two JSON readers
 // could understand differently, so that what the gateway checks is what a server
 // runs. On failure the message holds what was read before the fault.
