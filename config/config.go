@@ -62,7 +62,7 @@ type Shutdown struct {
 	Timeout time.Duration `yaml:"timeout"`
 }
 
-// Server is one upstream: a child process or a remote server.
+// Server is one upstream: a child process, a remote server or a built-in.
 type Server struct {
 	Command string            `yaml:"command"`
 	Args    []string          `yaml:"args"`
@@ -73,6 +73,8 @@ type Server struct {
 	Headers   map[string]string `yaml:"headers"`
 	TLS       TLS               `yaml:"tls"`
 	Transport string            `yaml:"transport"` // empty: found at the handshake
+
+	Builtins
 
 	Auth *Credential `yaml:"auth"` // nil if there is none
 

@@ -29,12 +29,6 @@ type decoder struct {
 	nodes       int
 }
 
-// planned lists keys that have a meaning in this product but no code behind them
-// in this version. They are refused like any unknown key, in clearer words.
-var planned = map[reflect.Type][]string{
-	reflect.TypeFor[Server](): {"openapi", "database"},
-}
-
 func (d *decoder) decode(node *yaml.Node, into reflect.Value, at place) {
 	if d.nodes++; d.nodes > maxNodes {
 		d.problems.add(place{file: at.file, key: "aliases"}, "expand to more than %d values", maxNodes)
@@ -127,6 +121,9 @@ func setScalar(into reflect.Value, text string) error {
 
 func (d *decoder) fields(node *yaml.Node, into reflect.Value, at place) {
 	keys, fields := keysOf(into.Type())
+	if i := slices.Index(keys, builtinKinds[0]); d.foreign && i >= 0 { // a client means something else by these
+		keys, fields = slices.Delete(keys, i, i+len(builtinKinds)), slices.Delete(fields, i, i+len(builtinKinds))
+	}
 	for _, e := range d.entries(node, at) {
 		switch i := slices.Index(keys, e.key); {
 		case i >= 0:
@@ -136,8 +133,6 @@ func (d *decoder) fields(node *yaml.Node, into reflect.Value, at place) {
 			if best, distance := nearest(e.key, keys); distance <= 1 {
 				d.problems.add(e.at, "unknown key %+q: did you mean %q?", e.key, best)
 			}
-		case slices.Contains(planned[into.Type()], e.key):
-			d.problems.add(e.at, "is not supported by this version of the gateway")
 		case slices.Contains(keys, clientKeys[e.key]):
 			d.problems.add(e.at, "unknown key %+q: the gateway's own word for it is %q", e.key, clientKeys[e.key])
 		default:

@@ -13,16 +13,17 @@ import (
 // NUL, so the text of a variable is never taken for it.
 const userDirMark = "\x00userDir\x00"
 
-// WithUserDir returns a value of args, env or cwd with ${userDir} filled in.
+// WithUserDir returns a value with ${userDir} filled in.
 func WithUserDir(value, dir string) string { return strings.ReplaceAll(value, userDirMark, dir) }
 
-func hasUserDir(value string) bool { return strings.Contains(value, userDirMark) }
+// HasUserDir reports whether a value has ${userDir}.
+func HasUserDir(value string) bool { return strings.Contains(value, userDirMark) }
 
 var (
 	reference = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
 	variable  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	// userDirKeys matches the keys whose values a child process gets.
-	userDirKeys = regexp.MustCompile(`\.(args\[\d+\]|env\..+|cwd)$`)
+	// userDirKeys matches the keys whose values a child process gets, and the folders of built-ins.
+	userDirKeys = regexp.MustCompile(`\.(args\[\d+\]|env\..+|cwd|(files|plugin)\.folders\..+)$`)
 )
 
 // expander fills in the ${...} references of one file.
@@ -61,7 +62,7 @@ func (x *expander) lookup(ref, key string) (string, error) {
 	switch name {
 	case "userDir":
 		if !userDirKeys.MatchString(key) {
-			return "", errors.New("${userDir} works only in a server's args, env and cwd")
+			return "", errors.New("${userDir} works only in a server's args, env and cwd, and in the folders of files and plugin")
 		}
 		return userDirMark, nil
 	case "userHome":

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"fmt"
+	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -10,6 +12,17 @@ import (
 
 // JSON is an object of any shape, written as YAML. References in it are not filled in.
 type JSON string
+
+// ToJSON returns a document in YAML, which is not the gateway's own, as JSON.
+func ToJSON(name string, text []byte) (wire.Value, error) {
+	root, err := parseYAML(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	d := &decoder{loader: new(loader), foreign: true, nodes: -len(text)} // only what aliases add is bounded
+	value := d.json(root, place{file: name}, 0)
+	return value, d.problems.err()
+}
 
 // json returns a node as JSON. Numbers keep their digits.
 func (d *decoder) json(node *yaml.Node, at place, depth int) wire.Value {
@@ -35,10 +48,15 @@ func (d *decoder) json(node *yaml.Node, at place, depth int) wire.Value {
 		return wire.Value("null")
 	case node.Tag == "!!bool":
 		return wire.Value(strings.ToLower(node.Value))
-	case (node.Tag == "!!int" || node.Tag == "!!float") && !wire.Value(node.Value).IsValid():
-		d.problems.add(at, "%+q must be a number as JSON writes it, or be in quotes", node.Value)
-	case node.Tag == "!!int" || node.Tag == "!!float":
+	case node.Tag != "!!int" && node.Tag != "!!float":
+	case wire.Value(node.Value).IsValid():
 		return wire.Value(node.Value)
+	case !d.foreign:
+		d.problems.add(at, "%+q must be a number as JSON writes it, or be in quotes", node.Value)
+	default: // .5 and +1 are numbers, while 007 is most often a code
+		if n, err := strconv.ParseFloat(node.Value, 64); err == nil && node.Value[0] != '0' {
+			return strconv.AppendFloat(nil, n, 'g', -1, 64)
+		}
 	}
 	return wire.Quote(node.Value)
 }

@@ -43,6 +43,8 @@ type loader struct {
 	conditions map[string]*condition.Condition // by their text
 	places     map[string]place                // where each key was last read
 	origins    map[string]place                // where each server is defined
+	// secretFiles holds all that were read: the config's own, and those with its secrets and keys.
+	secretFiles []string
 }
 
 // Load reads and checks a config file: the gateway's own if it is YAML, a
@@ -62,6 +64,7 @@ func Load(path string, options Options) (*Config, error) {
 	l.config.Listen = cmp.Or(options.Listen, l.config.Listen)
 	l.setDataDir(path)
 	l.validate(path)
+	l.checkExposed()
 	if err := l.problems.err(); err != nil {
 		return nil, err
 	}
@@ -74,7 +77,10 @@ func isClientFile(path string) bool {
 
 func (l *loader) read(path string) ([]byte, error) {
 	l.Sources.note(path)
-	return readText(path)
+	if full, err := filepath.Abs(path); err == nil {
+		l.secretFiles = append(l.secretFiles, full)
+	}
+	return ReadFile(path, maxFileSize)
 }
 
 // open parses a file and returns its top-level entries.

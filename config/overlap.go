@@ -28,6 +28,34 @@ func (c *Config) Overlaps() []string {
 	return found
 }
 
+// checkExposed refuses a built-in that would give its users the gateway's own files.
+func (l *loader) checkExposed() {
+	c := l.config
+	for key, s := range c.Servers {
+		given := map[string]string{}
+		switch {
+		case s.Files != nil:
+			given = s.Files.Folders
+		case s.Plugin != nil:
+			given = s.Plugin.Folders
+		case s.Database != nil && s.Database.File != "":
+			given[""] = s.Database.File
+		case s.Knowledge != nil && holds(s.Knowledge.Folder, c.DataDir), s.Knowledge != nil && holds(s.Knowledge.Prompts, c.DataDir):
+			given[""] = c.DataDir // in which users have Markdown of their own
+		}
+		for _, path := range given {
+			at := l.origins[key]
+			switch own := slices.IndexFunc(l.secretFiles, func(file string) bool { return holds(path, file) }); {
+			case HasUserDir(path):
+			case holds(path, c.DataDir) || holds(c.DataDir, path):
+				l.problems.add(at, "is given %s, which overlaps dataDir: its users would reach the secret, the audit log or each other's files", path)
+			case own >= 0:
+				l.problems.add(at, "is given %s, which holds %s, a file of the gateway's config: give it a folder beside that", path, filepath.Base(l.secretFiles[own]))
+			}
+		}
+	}
+}
+
 // folders returns the folders that a child's arguments and variables name.
 func (s *Server) folders() []string {
 	env := maps.Clone(s.Env)
@@ -35,7 +63,7 @@ func (s *Server) folders() []string {
 	var folders []string
 	for _, value := range slices.Concat(s.Args, slices.Collect(maps.Values(env))) {
 		for _, part := range append(pathsIn(value), value) {
-			if folder := absolute(s.Cwd, part); part != "" && !strings.HasPrefix(value, "http") && !hasUserDir(folder) && isFolder(folder) {
+			if folder := absolute(s.Cwd, part); part != "" && !strings.HasPrefix(value, "http") && !HasUserDir(folder) && isFolder(folder) {
 				folders = append(folders, folder)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding"
@@ -21,20 +22,35 @@ import (
 
 const maxFileSize Size = 16 << 20
 
-func readText(path string) ([]byte, error) {
+// ReadFile is [ReadText] for a file. Its errors do not have the path.
+func ReadFile(path string, limit Size) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, withoutPath(err)
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(encoding.UTF8Validator)), int64(maxFileSize)+1))
-	switch {
-	case errors.Is(err, encoding.ErrInvalidUTF8):
-		return nil, fmt.Errorf("line %d is not UTF-8: save the file in that encoding", bytes.Count(text, []byte("\n"))+1)
-	case len(text) > int(maxFileSize):
-		return nil, fmt.Errorf("the file is larger than %v", maxFileSize)
+	return ReadText(file, limit)
+}
+
+// ReadText is [Text] for a file of up to limit bytes.
+func ReadText(file io.Reader, limit Size) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if err != nil {
+		return nil, withoutPath(err)
+	} else if len(data) > int(limit) {
+		return nil, fmt.Errorf("the file is larger than %v", limit)
 	}
-	return text, withoutPath(err)
+	return Text(data)
+}
+
+// Text returns a file's content in UTF-8, without its byte-order mark.
+func Text(data []byte) ([]byte, error) {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // neither it nor Nop can fail
+	if !utf8.Valid(text) {
+		valid, _, _ := transform.Bytes(encoding.UTF8Validator, text)
+		return nil, fmt.Errorf("line %d is not UTF-8: save the file in that encoding", bytes.Count(valid, []byte("\n"))+1)
+	}
+	return text, nil
 }
 
 func withoutPath(err error) error {
@@ -61,7 +77,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 		case err != nil:
 			return nil, syntaxError("YAML", err, text)
 		case extra.Content[0].Tag != "!!null":
-			return nil, fmt.Errorf("line %d: a second YAML document starts here, and a config file has one", extra.Line)
+			return nil, fmt.Errorf("line %d: a second YAML document starts here, and the file can have only one", extra.Line)
 		}
 	}
 }

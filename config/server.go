@@ -111,11 +111,6 @@ func (s *Server) fillDefaults(dir string) {
 func (s *Server) secrets(expanded []string) []string {
 	// A path is what an operator needs to see in an error, and is hardly a secret.
 	secrets := slices.DeleteFunc(slices.Clone(expanded), isFolder)
-	for name, value := range s.Env {
-		if redact.SecretName(name) || strings.HasSuffix(strings.ToUpper(name), "KEY") {
-			secrets = append(secrets, value)
-		}
-	}
 	for i, arg := range s.Args {
 		if i > 0 && strings.HasPrefix(s.Args[i-1], "-") && redact.SecretName(s.Args[i-1]) {
 			secrets = append(secrets, arg)
@@ -127,16 +122,12 @@ func (s *Server) secrets(expanded []string) []string {
 	if s.Auth != nil {
 		secrets = append(secrets, s.Auth.ClientSecret)
 	}
-	if u, err := url.Parse(s.URL); err == nil {
-		password, _ := u.User.Password()
-		secrets = append(secrets, password, u.RawQuery)
-	}
-	return secrets
+	return slices.Concat(secrets, slices.Sorted(slices.Values(slices.Concat(SecretsAmong(s.Env), secretsInURL(s.URL), s.Builtins.secrets()))))
 }
 
 // UsesUserDir reports whether the server is given ${userDir}.
 func (s *Server) UsesUserDir() bool {
-	return hasUserDir(s.Cwd) || slices.ContainsFunc(s.Args, hasUserDir) || slices.ContainsFunc(slices.Collect(maps.Values(s.Env)), hasUserDir)
+	return HasUserDir(s.Cwd) || slices.ContainsFunc(s.Args, HasUserDir) || slices.ContainsFunc(slices.Collect(maps.Values(s.Env)), HasUserDir)
 }
 
 // reservedHeaders are those that the gateway sets for each request.
@@ -147,6 +138,8 @@ func (d *decoder) checkServer(s *Server, at place) {
 	switch {
 	case s.Key == "" || strings.Contains(s.Key, "*") || strings.ContainsFunc(s.Key, unicode.IsControl):
 		d.problems.add(at, "a server's name cannot be empty, or hold * or a control character")
+	case s.IsBuiltin():
+		d.checkBuiltin(s, at, fault)
 	case s.Command != "" && s.URL != "":
 		d.problems.add(at, "has both command and url: a server is one or the other")
 	case s.Command != "":
@@ -157,7 +150,7 @@ func (d *decoder) checkServer(s *Server, at place) {
 		d.readTLS(&s.TLS, d.expander.dir, fault)
 	default:
 		if !d.problems.within(at) {
-			d.problems.add(at, "needs a command to run, or a url")
+			d.problems.add(at, "needs a command to run, a url, or one of %s", strings.Join(builtinKinds, ", "))
 		}
 		return
 	}
@@ -165,7 +158,7 @@ func (d *decoder) checkServer(s *Server, at place) {
 		d.checkCredential(s, at, fault)
 	}
 	switch transports := []string{Stdio, StreamableHTTP, SSE, WebSocket}; {
-	case s.Transport == "":
+	case s.Transport == "", s.IsBuiltin():
 	case !slices.Contains(transports, s.Transport):
 		fault("transport", "unknown transport %+q: %s", s.Transport, Suggest(transportName(s.Transport), transports))
 	case s.Transport == Stdio && !s.IsChild():
@@ -219,6 +212,10 @@ func (s *Server) checkRemote(fault faulter, foreign bool) {
 			fault(key, "is for a server with a command, and this one has a url")
 		}
 	}
+	s.checkHeaders(fault)
+}
+
+func (s *Server) checkHeaders(fault faulter) {
 	for name, value := range s.Headers {
 		switch key := "headers." + name; {
 		case !httpguts.ValidHeaderFieldName(name):

@@ -31,7 +31,7 @@ func (t *TLS) Config() *tls.Config {
 		return nil
 	}
 	c := &tls.Config{ServerName: t.ServerName}
-	if t.CA != "" {
+	if t.PEM.CA != "" {
 		c.RootCAs = x509.NewCertPool()
 		c.RootCAs.AppendCertsFromPEM([]byte(t.PEM.CA))
 	}

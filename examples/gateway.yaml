@@ -1,8 +1,14 @@
-# Three reference servers behind one endpoint. They need Node.js, for npx.
+# Two built-ins and three reference servers behind one endpoint. The last three need Node.js, for npx.
 # Every key is described in docs/configuration.md.
 listen: 127.0.0.1:8080
 
 mcpServers:
+  manual:
+    knowledge: {folder: ../docs, about: the manual of MCP Gateway}
+
+  notes:
+    memory: {}
+
   everything:
     command: npx
     args: [-y, "@modelcontextprotocol/server-everything@2026.8.31"]
@@ -35,7 +41,7 @@ roles: # admin is built in, and may use everything
 
   reader:
     allow:
-      - servers: [memory, filesystem]
+      - servers: [manual, notes, memory, filesystem]
         readOnly: true
       - servers: [everything]
         tools: [echo]

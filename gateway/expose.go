@@ -36,7 +36,7 @@ func (x *exchange) callOwnTool(ctx context.Context) (wire.Result, error) {
 		return !slices.Contains([]string{"query", "limit", "name", "request", "tool"}, m.Name)
 	}).Value()
 	if x.req.Params.Has("task") && !x.req.Client.Modern() {
-		return wire.Result{}, wire.Errorf(wire.CodeMethodNotFound, "this tool cannot run as a task: call it without one")
+		return wire.Result{}, wire.ErrNoTask
 	}
 	switch x.call.Name {
 	case omni.Discover:

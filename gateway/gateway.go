@@ -88,7 +88,7 @@ func New(c *config.Config, secrets seal.Secrets, replicas *cluster.Cluster, log 
 		Secrets: secrets, Cluster: replicas, Store: store, BaseURL: func() string { return g.now().BaseURL },
 		ProviderToken: func(ctx context.Context, c *wire.Caller) (string, error) { return g.now().auth.ProviderToken(ctx, c) },
 	})
-	g.pool = upstream.NewPool(c, replicas, g.broker, observer{g.catalog, g})
+	g.pool = upstream.NewPool(c, replicas, store.DB(), g.broker, observer{g.catalog, g})
 	g.work.Go(g.keepDefinitions)
 	g.pool.Start()
 

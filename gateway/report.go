@@ -41,7 +41,7 @@ func Check(ctx context.Context, c *config.Config, offline bool) *Report {
 	shelves := catalog.New(c, rules, nil)
 	alone, _ := cluster.New(cluster.Options{}) // which cannot fail without Redis
 	defer alone.Close()
-	pool := upstream.NewPool(c, alone, oauth.NewBroker(oauth.Options{Cluster: alone, BaseURL: func() string { return c.BaseURL }}), observer{Catalog: shelves})
+	pool := upstream.NewPool(c, alone, nil, oauth.NewBroker(oauth.Options{Cluster: alone, BaseURL: func() string { return c.BaseURL }}), observer{Catalog: shelves})
 	defer pool.Close()
 	if !offline {
 		pool.Start()
@@ -66,6 +66,9 @@ func newReport(c *config.Config, rules *policy.Policy, shelves *catalog.Catalog,
 		r.Servers = append(r.Servers, ServerReport{shelf, statuses[key]})
 		for _, pattern := range shelf.Unmatched {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("server %s: %q in includeTools or excludeTools matches no tool", key, pattern))
+		}
+		for _, warning := range pool.Server(key).Warnings() {
+			r.Warnings = append(r.Warnings, "server "+key+": "+warning)
 		}
 		if statuses[key].State == upstream.Ready && !statuses[key].Unlisted {
 			offers[key] = nil

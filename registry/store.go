@@ -33,6 +33,9 @@ func NewStore(db *database.DB, secrets seal.Secrets) *Store {
 	return &Store{db, seal.NewCipher(secrets, seal.Registry), seal.NewCipher(secrets, seal.Vault), func() int { return 0 }}
 }
 
+// DB returns the database that it is in.
+func (s *Store) DB() *database.DB { return s.db }
+
 // Behind returns how many rotations ago the secret is with which to seal what every replica must open.
 func (s *Store) Behind() int { return s.behind() }
 

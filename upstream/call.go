@@ -105,8 +105,8 @@ func (l *link) sendOnce(ctx context.Context, req *wire.Request, peer wire.Peer) 
 	}
 	params := req.Params
 	if params.Has("task") && (in.modern() || in.offers("tasks") == nil || req.Client.Modern() && !req.NeedsTask) {
-		if req.Method == wire.CallTool && req.Client.Version == wire.LegacyVersion { // which would not understand a plain result
-			return wire.Result{}, in, wire.Errorf(wire.CodeMethodNotFound, "this tool cannot run as a task: call it without one")
+		if req.Method == wire.CallTool && req.Client.Version == wire.LegacyVersion {
+			return wire.Result{}, in, wire.ErrNoTask
 		}
 		params = params.Without("task")
 	}

@@ -56,27 +56,36 @@ func midway(err error) error {
 	return err
 }
 
-// authorized has send make a request with the link's credential, and once more with a new one if
-// that is refused. A request that gets a 401 has not run. caller is nil for one of the gateway's own.
+// authorized is [Server.authorized] with the link's credential. caller is nil for a request of the gateway's own.
 func (r *remote) authorized(ctx context.Context, caller *wire.Caller, header http.Header, send func() (*http.Response, error)) (*http.Response, error) {
-	s, l := r.server, r.in.link
-	auth, use := s.config.Auth, oauth.Use{Server: s.config, User: l.owner.User(), Caller: cmp.Or(caller, l.caller.Load())}
+	s, l, greeted := r.server, r.in.link, r.in.greeting.Load().received
 	// What ends a session goes with that session's token: by now there may be none, or another account's.
 	if last := r.in.token.Load(); last != nil && l.ctx.Err() != nil {
-		header[auth.Header] = []string{*auth.Prefix + *last}
+		header[s.config.Auth.Header] = []string{*s.config.Auth.Prefix + *last}
 		return send()
 	}
+	use := oauth.Use{Server: s.config, User: l.owner.User(), Caller: cmp.Or(caller, l.caller.Load())}
+	return s.authorized(ctx, use, header, greeted, func(token string) (*http.Response, bool, error) { // some servers greet anyone
+		r.in.use(token)
+		resp, err := send()
+		return resp, err == nil && (resp.Request.Method == http.MethodPost || !greeted), err // and some refuse every later GET
+	})
+}
+
+// authorized has send make a request with a credential, and once more with a new one if that is refused. A request that
+// gets a 401 has not run. proves says that a success shows the credential to be good, and telling that a refusal shows it to be bad.
+func (s *Server) authorized(
+	ctx context.Context, use oauth.Use, header http.Header, proves bool, send func(token string) (_ *http.Response, telling bool, _ error),
+) (*http.Response, error) {
+	auth := s.config.Auth
 	token, err := s.token(ctx, use, "")
 	for again := true; err == nil; again = false {
-		r.in.use(token)
 		header[auth.Header] = []string{*auth.Prefix + token}
-		var resp *http.Response
-		if resp, err = send(); err != nil {
-			return nil, err
-		}
-		var instead error
-		switch refused, posted := token, resp.Request.Method == http.MethodPost || !r.in.greeting.Load().received; { // some servers refuse every later GET
-		case resp.StatusCode == http.StatusForbidden && posted:
+		resp, telling, instead := send(token)
+		switch refused := token; {
+		case instead != nil:
+			return nil, instead
+		case resp.StatusCode == http.StatusForbidden && telling:
 			instead = s.pool.broker.Lacking(ctx, use, resp.Header)
 		case resp.StatusCode == http.StatusUnauthorized:
 			if again {
@@ -85,11 +94,11 @@ func (r *remote) authorized(ctx context.Context, caller *wire.Caller, header htt
 					continue
 				}
 			}
-			if auth.Connects() && posted {
+			if auth.Connects() && telling {
 				s.pool.broker.Heard(ctx, use, refused, true)
 				instead = oauth.NotConnected(s.config, oauth.Refused)
 			}
-		case auth.Connects() && resp.StatusCode < http.StatusMultipleChoices && r.in.greeting.Load().received: // some greet anyone
+		case auth.Connects() && resp.StatusCode < http.StatusMultipleChoices && proves:
 			s.pool.broker.Heard(ctx, use, token, false)
 		}
 		if instead != nil {

@@ -30,6 +30,8 @@ type endpoint struct {
 	url       *url.URL
 	header    http.Header
 	transport transport
+	// plain is set for what is not an MCP server. A redirect to another origin is then an answer like any other.
+	plain bool
 	// slowStream is set once the server has held back the headers of a GET stream.
 	slowStream atomic.Bool
 }
@@ -96,7 +98,9 @@ const maxRedirects = 5
 func (e *endpoint) do(ctx context.Context, method string, target *url.URL, header http.Header, body []byte, harmless bool) (*http.Response, error) {
 	for range maxRedirects {
 		req := http.Request{Method: method, URL: target, Host: e.header.Get("Host"), Header: header, ContentLength: int64(len(body))}
-		if body != nil {
+		if body != nil && len(body) == 0 {
+			req.Body = http.NoBody
+		} else if body != nil {
 			req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 			req.Body, _ = req.GetBody()
 		}
@@ -110,8 +114,10 @@ func (e *endpoint) do(ctx context.Context, method string, target *url.URL, heade
 		if target, _ = resp.Location(); target == nil {
 			return resp, nil
 		}
-		drain(resp.Body)
-		if target.Scheme != e.url.Scheme || target.Host != e.url.Host {
+		elsewhere := target.Scheme != e.url.Scheme || target.Host != e.url.Host
+		if elsewhere && e.plain {
+			return resp, decompress(resp)
+		} else if drain(resp.Body); elsewhere {
 			return nil, unavailable(fmt.Errorf("it redirects to %s://%s, and requests go to no other origin than that of url", target.Scheme, target.Host))
 		}
 	}
@@ -120,7 +126,7 @@ func (e *endpoint) do(ctx context.Context, method string, target *url.URL, heade
 
 // decompress reads a body that is compressed though that was not asked for.
 func decompress(resp *http.Response) error {
-	if !slices.Contains(resp.Header["Content-Encoding"], "gzip") || resp.ContentLength == 0 {
+	if !slices.Contains(resp.Header["Content-Encoding"], "gzip") || resp.ContentLength == 0 || resp.Request.Method == http.MethodHead {
 		return nil
 	}
 	plain, err := gzip.NewReader(resp.Body)

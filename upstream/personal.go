@@ -97,17 +97,32 @@ func (s *Server) startListing(h *holding) {
 		defer close(done)
 		ctx, cancel := s.withTimeout(s.ctx)
 		defer cancel()
-		result, err := s.handle(ctx, &wire.Request{Method: listAll, Caller: caller, Began: time.Now()}, wire.NoPeer{})
+		listing, err := s.listFor(ctx, caller)
 		s.holdings.mu.Lock()
 		defer s.holdings.mu.Unlock()
 		// What was listed stays through an outage, and through a lapsed login, whose calls then say so.
 		if h.tried, h.err, h.running = time.Now(), err, nil; err == nil && s.holdings.of[caller.User()] == h {
-			s.pool.observer.Listed(s.config.Key, caller.User().Account(), listingIn(result))
+			s.pool.observer.Listed(s.config.Key, caller.User().Account(), listing)
 		}
 	})
 	if started {
 		h.running = done
 	}
+}
+
+func (s *Server) listFor(ctx context.Context, caller *wire.Caller) (*wire.Listing, error) {
+	if s.inside == nil {
+		result, err := s.handle(ctx, &wire.Request{Method: listAll, Caller: caller, Began: time.Now()}, wire.NoPeer{})
+		return listingIn(result), err
+	}
+	offer, err := s.inside.listing(ctx)
+	if err == nil {
+		err = s.Prepare(ctx, caller)
+	}
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	return &offer.Listing, nil
 }
 
 // relist drops what a user's last account was shown, and lists for the next.
@@ -163,7 +178,7 @@ func listingIn(result wire.Result) *wire.Listing {
 
 // unlisted reports whether the server lists nothing to the gateway itself.
 func (s *Server) unlisted() bool {
-	return s.config.Auth.Personal() || s.pool.broker.Store == nil && oauth.NeedsStore(s.config.Auth)
+	return s.config.Auth.Personal() || s.inside == nil && s.pool.broker.Store == nil && oauth.NeedsStore(s.config.Auth)
 }
 
 // probe is supervise for such a server. It finds out what it can with no credential.

@@ -1,5 +1,5 @@
 // Package upstream connects the gateway to MCP servers: child processes and remote
-// ones, of either protocol generation.
+// ones, of either protocol generation, and its built-ins.
 //
 // A Server has one link for its catalog and, unless it is shared, one for each user
 // or session. A link outlasts the instances behind it: each is one process, or one
@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/cluster"
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/database"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream/oauth"
 )
@@ -35,6 +36,7 @@ type Observer interface {
 type Pool struct {
 	limits   atomic.Pointer[config.Limits]
 	dataDir  string
+	store    *database.DB
 	observer Observer
 	broker   *oauth.Broker
 	servers  atomic.Pointer[map[string]*Server]
@@ -59,10 +61,10 @@ type Pool struct {
 	unlisted  map[*link]time.Time // links with a change not yet listed, and how long to wait for that
 }
 
-// NewPool returns a pool whose servers are not started yet.
-func NewPool(c *config.Config, replicas *cluster.Cluster, broker *oauth.Broker, observer Observer) *Pool {
+// NewPool returns a pool whose servers are not started yet. store is nil if it is to serve nothing.
+func NewPool(c *config.Config, replicas *cluster.Cluster, store *database.DB, broker *oauth.Broker, observer Observer) *Pool {
 	p := &Pool{
-		dataDir: c.DataDir, observer: observer, broker: broker,
+		dataDir: c.DataDir, store: store, observer: observer, broker: broker,
 		links: map[wire.Owner]map[*Server]*link{}, unlisted: map[*link]time.Time{}, cluster: replicas, shaken: wire.NewSignal(),
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
@@ -197,6 +199,11 @@ func (p *Pool) EndSession(owner wire.Owner) {
 	ended := slices.Collect(maps.Values(p.links[owner]))
 	p.mu.Unlock()
 	p.end(ended)
+	for _, s := range p.all() {
+		if s.inside != nil {
+			s.inside.endSession(owner)
+		}
+	}
 }
 
 // end closes private links, whatever runs on them.

@@ -18,7 +18,8 @@ import (
 type Server struct {
 	pool     *Pool
 	config   *config.Server
-	endpoint *endpoint           // nil for a child process
+	endpoint *endpoint           // nil unless it is remote
+	inside   *inside             // nil unless it is a built-in
 	scrub    func(string) string // masks the server's secrets
 	common   *link               // lists the catalog, and carries calls if the server is shared
 	dialect  atomic.Pointer[dialect]
@@ -68,7 +69,9 @@ type Status struct {
 // newServer returns the successor of before, which may be nil.
 func newServer(p *Pool, c *config.Server, before *Server) *Server {
 	s := &Server{pool: p, config: c, counts: new(counts), scrub: redact.Known(c.Secrets), tried: make(chan struct{}), status: Status{State: Starting}}
-	if s.ctx, s.stop = context.WithCancelCause(p.ctx); !c.IsChild() {
+	if s.ctx, s.stop = context.WithCancelCause(p.ctx); c.IsBuiltin() {
+		s.inside = newInside(s)
+	} else if !c.IsChild() {
 		s.endpoint = newEndpoint(c)
 	}
 	if before != nil {
@@ -101,6 +104,9 @@ func (s *Server) handle(ctx context.Context, req *wire.Request, peer wire.Peer) 
 		defer cancel()
 	}
 	if err := s.Prepare(ctx, req.Caller); err != nil {
+		return result, s.explain(err)
+	} else if s.inside != nil {
+		result, err = s.inside.serve(ctx, req, peer)
 		return result, s.explain(err)
 	}
 	l, err := s.linkFor(ctx, req)
@@ -228,7 +234,10 @@ func (s *Server) withTimeout(ctx context.Context) (context.Context, context.Canc
 
 // supervise keeps the catalog link open and its listing current.
 func (s *Server) supervise() {
-	if s.unlisted() {
+	if s.inside != nil {
+		s.inside.supervise()
+		return
+	} else if s.unlisted() {
 		s.probe()
 		return
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// watcher is one client's subscription to one resource of a legacy server.
+// watcher is one client's subscription to one resource of a legacy server or a built-in.
 type watcher struct{ peer wire.Peer }
 
 func uriParams(uri string) wire.Object { return wire.Object{wire.Text("uri", uri)} }
@@ -117,15 +117,18 @@ func (l *link) addWatcher(ctx context.Context, req *wire.Request, w *watcher) (*
 	}
 	_, in, err := l.send(ctx, req, w.peer)
 	if err == nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.watchers == nil {
-			l.watchers = map[string][]*watcher{}
-		}
-		uri := req.Params.Text("uri")
-		l.watchers[uri] = append(l.watchers[uri], w)
+		l.noteWatcher(req.Params.Text("uri"), w)
 	}
 	return in, err
+}
+
+func (l *link) noteWatcher(uri string, w *watcher) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.watchers == nil {
+		l.watchers = map[string][]*watcher{}
+	}
+	l.watchers[uri] = append(l.watchers[uri], w)
 }
 
 // dropWatcher ends the server's subscription with the last client's.

@@ -10,8 +10,9 @@ import (
 // layers lists the packages of the binary from the top down. Each may import only later ones.
 var layers = []string{
 	"cmd/gateway", "connect", "gateway/metrics", "gateway/transport", "gateway/admin", "gateway/admin/console", "auth/login", "gateway", "gateway/catalog", "gateway/omni", "gateway/llm", "gateway/status",
-	"upstream", "upstream/oauth", "session", "audit/siem", "audit", "auth", "registry", "auth/policy", "config", "auth/condition",
-	"cluster", "internal/telemetry", "internal/database", "internal/http1", "internal/frame", "internal/search", "internal/authserver", "internal/outbound", "internal/seal", "internal/redact", "internal/wire",
+	"upstream", "upstream/openapi", "upstream/database", "upstream/knowledge", "upstream/files", "upstream/web", "upstream/memory", "upstream/code", "upstream/plugin",
+	"upstream/builtin", "upstream/oauth", "session", "audit/siem", "audit", "auth", "registry", "auth/policy", "config", "auth/condition",
+	"cluster", "internal/telemetry", "internal/database", "internal/http1", "internal/frame", "internal/sandbox", "internal/search", "internal/authserver", "internal/outbound", "internal/seal", "internal/redact", "internal/wire",
 }
 
 func TestImportsRunOneWay(t *testing.T) {

@@ -17,7 +17,7 @@ func (t Tool) Name() string { return t.Text("name") }
 // brief returns its name and description, and with withSchema what a call needs too.
 func (t Tool) brief(withSchema bool) wire.Value {
 	const longestDescription, largestSchema = 1000, 8 << 10
-	brief := wire.Object{wire.Text("name", t.Name()), wire.Text("description", clip(cmp.Or(t.Text("description"), t.Text("title")), longestDescription))}
+	brief := wire.Object{wire.Text("name", t.Name()), wire.Text("description", wire.Clip(cmp.Or(t.Text("description"), t.Text("title")), longestDescription))}
 	if schema := t.Get("inputSchema"); withSchema && len(schema) <= largestSchema {
 		brief = append(brief, wire.Field("inputSchema", schema))
 	}
@@ -47,7 +47,7 @@ func noted(result wire.Result, text string) wire.Result {
 	if err != nil {
 		return result
 	}
-	note := wire.Object{wire.Text("type", "text"), wire.Text("text", text)}
+	note := wire.TextBlock(text)
 	return wire.NewResult(result.Fields.With("content", wire.Array(append(content, note.Value())))...)
 }
 
@@ -76,7 +76,7 @@ func Candidates(tools []Tool, why string) wire.Result {
 
 // Picked adds to the result of omni_tool which call it is about, whether or not that has run.
 func Picked(result wire.Result, pick Pick) wire.Result {
-	return noted(result, fmt.Sprintf("(The tool that was chosen is %s, with the arguments %s.)", pick.Tool, clip(string(pick.Arguments), 1000)))
+	return noted(result, fmt.Sprintf("(The tool that was chosen is %s, with the arguments %s.)", pick.Tool, wire.Clip(string(pick.Arguments), 1000)))
 }
 
 // Mistake returns an error that a model gets to read, to correct itself by.
@@ -95,8 +95,14 @@ func Instead(like []Tool, via string) string {
 	if via == Omni {
 		finder = Omni + ` with only a "request"`
 	}
-	if len(like) == 0 {
+	similar := ". Tools with similar names are " + strings.Join(names, ", ")
+	switch {
+	case via == wire.Script && len(like) == 0:
+		return ""
+	case via == wire.Script:
+		return similar
+	case len(like) == 0:
 		return ". Use " + finder + " to find a tool"
 	}
-	return ". Tools with similar names are " + strings.Join(names, ", ") + ", and " + finder + " finds others"
+	return similar + ", and " + finder + " finds others"
 }

@@ -100,10 +100,3 @@ func some(names []string, of int) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), of-len(names))
 }
-
-func clip(text string, most int) string {
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
-}

@@ -21,7 +21,7 @@ const pickPrompt = `You turn a request into one call of a tool. The user's messa
 // Question returns the sampling request that has a model choose among candidates.
 func Question(request string, candidates []Tool) wire.Question {
 	task := wire.Object{wire.Text("request", request), wire.Field("tools", briefs(candidates, true))}
-	text := wire.Object{wire.Text("type", "text"), wire.Text("text", string(task.Value()))}
+	text := wire.TextBlock(string(task.Value()))
 	message := wire.Object{wire.Text("role", "user"), wire.Field("content", text.Value())}
 	return wire.Question{Method: wire.Sample, Params: wire.Object{
 		wire.Text("systemPrompt", pickPrompt), wire.Field("messages", wire.Array([]wire.Value{message.Value()})),

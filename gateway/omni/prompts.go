@@ -45,7 +45,7 @@ func Hints(servers []Server) string {
 	for _, s := range servers {
 		fmt.Fprintf(&text, "\n## %s\n\nTools: %s.\n", s.Name, some(s.Tools[:min(max(share/80, 2), len(s.Tools))], s.Count))
 		if about := s.Instructions; about != "" {
-			text.WriteString("\n" + clip(about, share/2) + "\n")
+			text.WriteString("\n" + wire.Clip(about, share/2) + "\n")
 		}
 	}
 	return text.String()
@@ -53,7 +53,7 @@ func Hints(servers []Server) string {
 
 // Prompt returns the result for one of the prompts.
 func Prompt(name, text string) wire.Result {
-	content := wire.Object{wire.Text("type", "text"), wire.Text("text", text)}
+	content := wire.TextBlock(text)
 	message := wire.Object{wire.Text("role", "user"), wire.Field("content", content.Value())}
 	return wire.NewResult(wire.Text("description", promptDescriptions[name]), wire.Field("messages", wire.Array([]wire.Value{message.Value()})))
 }

@@ -144,13 +144,13 @@ func (s *Schema) Check(tool string, arguments wire.Value) error {
 	}
 	// The faults quote arguments, which a record may have to mask.
 	return Mistake("the tool %s has not run, since its arguments do not fit its schema:\n%s\n\nThe schema is: %s\n\nCorrect them, and call it again",
-		tool, strings.Join(faults(nil, invalid), "\n"), clip(string(s.source), 16<<10)).Because(wire.OutcomeError, "the arguments do not fit the tool's schema")
+		tool, strings.Join(faults(nil, invalid), "\n"), wire.Clip(string(s.source), 16<<10)).Because(wire.OutcomeError, "the arguments do not fit the tool's schema")
 }
 
 // faults appends the first few that have no further cause.
 func faults(found []string, e *jsonschema.ValidationError) []string {
 	if len(e.Causes) == 0 {
-		return append(found, "- "+clip(e.Error(), 300))
+		return append(found, "- "+wire.Clip(e.Error(), 300))
 	}
 	for _, cause := range e.Causes {
 		if len(found) < maxFaults {

@@ -29,8 +29,9 @@ type daemon struct {
 	t       testing.TB
 	dir     string
 	env     []string
-	address string // to listen on; any if empty
-	url     string // without /mcp
+	binary  func(testing.TB) string // nil for the usual one
+	address string                  // to listen on; any if empty
+	url     string                  // without /mcp
 	cmd     *exec.Cmd
 	exited  chan struct{}
 	output  output
@@ -99,7 +100,11 @@ func (d *daemon) write(name, text string) {
 }
 
 func (d *daemon) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, gatewayBinary(d.t), args...)
+	binary := gatewayBinary
+	if d.binary != nil {
+		binary = d.binary
+	}
+	cmd := exec.CommandContext(ctx, binary(d.t), args...)
 	cmd.Dir, cmd.Env = d.dir, slices.Concat(os.Environ(), []string{"GORACE=atexit_sleep_ms=0", "GATEWAY_CONFIG="}, d.env)
 	return cmd
 }

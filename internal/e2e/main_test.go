@@ -55,9 +55,11 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func builder(pkg string, flags *[]string) func(testing.TB) string {
+func builder(pkg string, flags *[]string) func(testing.TB) string { return builderIn("", pkg, flags) }
+
+func builderIn(folder, pkg string, flags *[]string) func(testing.TB) string {
 	once := sync.OnceValues(func() (string, error) {
-		path := filepath.Join(binDir, filepath.Base(pkg))
+		path := filepath.Join(binDir, folder, filepath.Base(pkg))
 		args := append(append([]string{"build", "-pgo=off", "-o", path}, *flags...), pkg)
 		if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 			return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)

@@ -55,6 +55,7 @@ func startExample(t *testing.T, more string) *daemon {
 		contains(t, pinned, fmt.Sprintf(`%s": "%s"`, found[2], found[3]))
 		text = strings.Replace(text, found[0], "command: "+npmProgram(t, "mcp-"+found[2])+"\n"+found[1]+"args: [", 1)
 	}
+	text = strings.Replace(text, "../docs", must(filepath.Abs("../../docs")), 1)
 	d := start(t, "%s", strings.Replace(text, "mcpServers:\n", "mcpServers:\n  "+more+"\n", 1))
 	for _, server := range []string{"everything", "memory", "filesystem"} {
 		d.awaitOutput(`ready","server":"` + server)

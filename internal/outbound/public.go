@@ -42,9 +42,9 @@ func IsPublic(a netip.Addr) bool {
 }
 
 // lookUp reports whether a host has any address that is public, and any that is not. One that only a proxy can look up has neither.
-func lookUp(ctx context.Context, host string) (public, private bool) {
+func lookUp(ctx context.Context, host string, isPublic func(netip.Addr) bool) (public, private bool) {
 	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	return slices.ContainsFunc(addresses, IsPublic), slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !IsPublic(a) })
+	return slices.ContainsFunc(addresses, isPublic), slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !isPublic(a) })
 }
 
 // DoInside is client.Do, and also reports whether the server that has answered is inside the company.
@@ -56,38 +56,60 @@ func DoInside(client *http.Client, req *http.Request) (_ *http.Response, inside 
 		dialled.Store(err == nil && !IsPublic(to.Addr()))
 	}})))
 	if proxy, _ := http.ProxyFromEnvironment(req); proxy != nil {
-		public, private := lookUp(req.Context(), req.URL.Hostname())
+		public, private := lookUp(req.Context(), req.URL.Hostname(), IsPublic)
 		return resp, private && !public, err
 	}
 	return resp, dialled.Load(), err
 }
 
-// PublicClient is [Client] for a URL that a stranger has chosen. It checks the address that it dials, so a
-// name that changes gains nothing. Through a proxy it can check only what the name leads to here.
+// PublicClient is [Client] for a URL that a stranger has chosen.
 func PublicClient(trust *tls.Config, timeout time.Duration) *http.Client {
-	dialer := &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error {
-		if to, err := netip.ParseAddrPort(address); err != nil || !IsPublic(to.Addr()) {
-			return ErrPrivate
-		}
-		return nil
-	}}
 	client := Client(trust, timeout)
-	client.Transport = publicOnly{&http.Transport{DialContext: dialer.DialContext, TLSClientConfig: trust, DisableKeepAlives: true}, client.Transport}
+	client.Transport = NewGuard(client.Transport.(*http.Transport), nil)
 	return client
 }
 
-type publicOnly struct{ direct, proxied http.RoundTripper }
+// Guard is a transport that reaches only the internet and some private networks. It checks the address that
+// it dials, so a name that changes gains nothing. Through a proxy it can check only what the name leads to here.
+type Guard struct {
+	direct, proxied *http.Transport
+	private         []netip.Prefix
+}
 
-func (p publicOnly) RoundTrip(req *http.Request) (*http.Response, error) {
+// NewGuard returns one with the settings of like, which it uses for what goes through a proxy.
+func NewGuard(like *http.Transport, private []netip.Prefix) *Guard {
+	g := &Guard{like.Clone(), like, private}
+	g.direct.Proxy, g.direct.DialContext = nil, (&net.Dialer{Timeout: 10 * time.Second, Control: func(_, address string, _ syscall.RawConn) error {
+		if to, err := netip.ParseAddrPort(address); err != nil || !g.Allows(to.Addr()) {
+			return ErrPrivate
+		}
+		return nil
+	}}).DialContext
+	return g
+}
+
+// Allows reports whether an address may be dialled.
+func (g *Guard) Allows(a netip.Addr) bool {
+	return IsPublic(a) || slices.ContainsFunc(g.private, func(p netip.Prefix) bool { return p.Contains(a.Unmap()) })
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (g *Guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if proxy, _ := http.ProxyFromEnvironment(req); proxy == nil {
-		return p.direct.RoundTrip(req)
+		return g.direct.RoundTrip(req)
 	}
 	// A proxy may read a last label that is a number, as in 2130706433 or 0x7f.1, as an address.
 	host := req.URL.Hostname()
-	if _, private := lookUp(req.Context(), host); private || net.ParseIP(host) == nil && !publicName.MatchString(host) {
+	if _, private := lookUp(req.Context(), host, g.Allows); private || net.ParseIP(host) == nil && !publicName.MatchString(host) {
 		return nil, ErrPrivate
 	}
-	return p.proxied.RoundTrip(req)
+	return g.proxied.RoundTrip(req)
+}
+
+// CloseIdleConnections does what that of [http.Transport] does.
+func (g *Guard) CloseIdleConnections() {
+	g.direct.CloseIdleConnections()
+	g.proxied.CloseIdleConnections()
 }
 
 var publicName = regexp.MustCompile(`\.[A-Za-z][A-Za-z0-9-]*$`)

@@ -51,3 +51,11 @@ func Visible(text string) string {
 	}
 	return out.String()
 }
+
+// Clip returns the start of a text, with a mark if that is not all of it.
+func Clip(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "…"
+}

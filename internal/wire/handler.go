@@ -63,7 +63,7 @@ type Request struct {
 	// AllowedTools, unless it is nil, names the only tools that the client wants.
 	AllowedTools []string
 
-	// Via names the profile's own tool that makes this call for the client, if one does.
+	// Via names the profile's own tool that makes this call for the client, if one does, or is [Script].
 	Via string `cbor:",omitzero"`
 
 	// LogLevel is the least severe level of log messages that the client asked for.
@@ -81,6 +81,9 @@ type Request struct {
 	// Clock, unless it is nil, is told when the request waits for its server.
 	Clock *Clock `cbor:"-"`
 }
+
+// Script is the Via of a call that a script makes.
+const Script = "a script"
 
 // Caller is an authenticated user. It is shared between requests and never changed.
 type Caller struct {

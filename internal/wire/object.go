@@ -4,6 +4,7 @@ import (
 	"encoding/json/jsontext"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Value is one JSON value, as it was written.
@@ -196,4 +197,14 @@ func AppendStrings(b []byte, texts []string) []byte {
 		b = AppendQuote(b, text)
 	}
 	return append(b, ']')
+}
+
+// IsLargeInteger reports whether a text is an integer that JavaScript would round.
+func IsLargeInteger[T ~string | ~[]byte](digits T) bool {
+	const largest = 1<<53 - 1
+	if len(digits) < 16 || digits[0] == '0' || digits[0] == '+' || strings.Trim(string(digits[1:]), "0123456789") != "" {
+		return false
+	}
+	n, _ := strconv.ParseInt(string(digits), 10, 64) // which gives the nearest for one out of range
+	return n > largest || n < -largest
 }

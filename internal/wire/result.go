@@ -43,8 +43,12 @@ func ToolError(text string) Result {
 
 // TextContent returns the content of a result that is one text.
 func TextContent(text string) Value {
-	return Array([]Value{Object{Text("type", "text"), Text("text", text)}.Value()})
+	const opening = `[{"type":"text","text":`
+	return append(AppendQuote(append(make(Value, 0, len(opening)+len(text)+len(text)/8+8), opening...), text), "}]"...)
 }
+
+// TextBlock returns one block of content.
+func TextBlock(text string) Object { return Object{Text("type", "text"), Text("text", text)} }
 
 // carriesURIs reports whether the protocol puts resource URIs below a member.
 func carriesURIs(name string) bool {

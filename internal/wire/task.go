@@ -51,3 +51,6 @@ func (r *Request) TakesTasks() bool {
 func (c Capabilities) WithTasks() Capabilities {
 	return Capabilities{c.Edit("extensions", func(o Object) Object { return o.With(TasksExtension, Value("{}")) })}
 }
+
+// ErrNoTask refuses a call as a task of the legacy generation, whose client would not understand a plain result.
+var ErrNoTask = Errorf(CodeMethodNotFound, "this tool cannot run as a task: call it without one")

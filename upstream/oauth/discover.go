@@ -112,7 +112,7 @@ func discover(ctx context.Context, s *config.Server) (d discovery, err error) {
 		d.server = &authserver.Metadata{Issuer: issuer, Authorization: c.AuthorizationURL, Token: c.TokenURL}
 		return d, nil
 	}
-	if c.Type != config.TokenExchange {
+	if c.Type != config.TokenExchange && !s.IsBuiltin() {
 		heard, err := probe(ctx, s)
 		if err != nil {
 			return d, err
