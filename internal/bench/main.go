@@ -110,14 +110,25 @@ func main() {
 	flag.IntVar(&log.records, "records", 5_000_000, "how many records that has")
 	flag.StringVar(&log.databaseURL, "database", "", "the URL of a PostgreSQL database for it, which is empty the first time")
 	search := flag.String("search", "", "measure tool search instead, on the labelled data in this folder")
+	builtins := flag.Bool("connectors", false, "measure the built-in servers instead; -profile then names a folder for a profile of each")
 	flag.Parse()
 	pattern, err := regexp.Compile(*only)
 	fail(err)
-	if *profile != "" {
+	if *profile != "" && !*builtins {
 		fail(writeProfile(*profile, pattern, *length))
 		return
 	}
-	fail(run(*binary, pattern, max(*rounds, 1), *length, log, *search))
+	fail(withBinary(*binary, func(binary, dir string) error {
+		switch {
+		case log.dir != "":
+			return log.measure(binary)
+		case *search != "":
+			return measureSearch(binary, *search, dir, pattern)
+		case *builtins:
+			return measureConnectors(binary, dir, pattern, *length, *profile)
+		}
+		return measureWorkloads(binary, dir, pattern, max(*rounds, 1), *length)
+	}))
 }
 
 func fail(err error) {
@@ -127,7 +138,8 @@ func fail(err error) {
 	}
 }
 
-func run(binary string, only *regexp.Regexp, rounds int, length time.Duration, log auditLog, search string) error {
+// withBinary builds one unless it is given, and has a folder for measure.
+func withBinary(binary string, measure func(binary, dir string) error) error {
 	dir, err := os.MkdirTemp("", "gateway-bench-")
 	if err != nil {
 		return err
@@ -139,11 +151,10 @@ func run(binary string, only *regexp.Regexp, rounds int, length time.Duration, l
 			return err
 		}
 	}
-	if log.dir != "" {
-		return log.measure(binary)
-	} else if search != "" {
-		return measureSearch(binary, search, dir, only)
-	}
+	return measure(binary, dir)
+}
+
+func measureWorkloads(binary, dir string, only *regexp.Regexp, rounds int, length time.Duration) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB\tFLOORS OF ONE PROXY\tREDIS COMMANDS\tBY STREAMABLE HTTP\tBRIDGE µs")
 	for i, w := range workloads {

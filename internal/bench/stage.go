@@ -28,6 +28,7 @@ type stage struct {
 	redis     *backing.Redis // nil without replicas
 	tokens    []string       // of the users of a company
 	plainTool string         // the same tool over Streamable HTTP, if its server has another transport
+	siteURL   string         // of what a connector fetches
 	binary    string
 	config    string
 	env       []string

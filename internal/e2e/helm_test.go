@@ -44,6 +44,7 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 		"config.mcpServers.a.headers.Authorization=Bearer x": "would put a secret into a ConfigMap",
 		"config.mcpServers.a.args[0]=123456789012345678":     "in quotes",
 		"config.mcpServers.a.env.DEBUG=false":                "env: put DEBUG: false in quotes",
+		"config.mcpServers.a.database.url=mysql://a:b@c/d":   "database.url would put a secret into a ConfigMap",
 		"config.audit.otlp.headers.Authorization=x":          "would put a secret into a ConfigMap",
 		"config.approvals.webhook.headers.authorization=x":   "would put a secret into a ConfigMap",
 		"ingress.enabled=true":                               "needs ingress.host",

@@ -1,6 +1,7 @@
 package outbound
 
 import (
+	"net/http"
 	"net/netip"
 	"strings"
 	"testing"
@@ -15,6 +16,20 @@ func TestOnlyTheInternetIsPublic(t *testing.T) {
 		for address := range strings.FieldsSeq(addresses) {
 			if IsPublic(netip.MustParseAddr(address)) != want {
 				t.Errorf("%s: public is %v", address, !want)
+			}
+		}
+	}
+}
+
+func TestAGuardAllowsOnlyTheNetworksThatAreListed(t *testing.T) {
+	g := NewGuard(new(http.Transport), []netip.Prefix{netip.MustParsePrefix("10.20.0.0/16"), netip.MustParsePrefix("fd00:1::/32")})
+	for want, addresses := range map[bool]string{
+		true:  "1.1.1.1 10.20.0.1 ::ffff:10.20.255.255 fd00:1::5",
+		false: "10.21.0.1 127.0.0.1 169.254.169.254 ::ffff:169.254.169.254 fd00:2::5 fd00:1::5%eth0 fe80::1",
+	} {
+		for address := range strings.FieldsSeq(addresses) {
+			if g.Allows(netip.MustParseAddr(address)) != want {
+				t.Errorf("%s: allowed is %v", address, !want)
 			}
 		}
 	}
