@@ -40,7 +40,6 @@ require (
 	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
 	github.com/tetratelabs/wazero v1.12.0
 	github.com/yosida95/uritemplate/v3 v3.0.2
-	github.com/yuin/goldmark/v2 v2.2.1
 	github.com/zitadel/oidc/v3 v3.57.1
 	github.com/zitadel/schema v1.3.2
 	go.opentelemetry.io/otel v1.48.0

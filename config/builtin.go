@@ -35,6 +35,7 @@ type OpenAPI struct {
 // Database is a PostgreSQL, MySQL or SQLite database.
 type Database struct {
 	URL             string            `yaml:"url"`
+	Password        string            `yaml:"password"`
 	Writes          bool              `yaml:"writes"`
 	AllowPrivileged bool              `yaml:"allowPrivileged"`
 	MaxRows         int               `yaml:"maxRows"`

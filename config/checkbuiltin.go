@@ -38,6 +38,16 @@ func (s *Server) builtins() map[string]builtin {
 // IsBuiltin reports whether the gateway is the server itself. Its Transport is then its kind.
 func (s *Server) IsBuiltin() bool { return s.Builtins != Builtins{} }
 
+// IsPrivate reports whether the gateway knows that a server's answers depend on who asks.
+func (s *Server) IsPrivate() bool {
+	fromCaller := func(q *Query) bool {
+		return slices.ContainsFunc(q.Parameters, func(p Parameter) bool { return p.From != "" })
+	}
+	return s.Auth.Personal() || s.UsesUserDir() || s.Memory != nil || s.Plugin != nil ||
+		s.Files != nil && slices.ContainsFunc(slices.Collect(maps.Values(s.Files.Folders)), HasUserDir) ||
+		s.Database != nil && slices.ContainsFunc(slices.Collect(maps.Values(s.Database.Queries)), fromCaller)
+}
+
 // keysOfSome has the keys of a server that only some built-ins take.
 var keysOfSome = map[string][]string{
 	"headers": {"openapi", "knowledge"}, "auth": {"openapi", "knowledge"}, "tls": {"openapi", "knowledge", "database", "web", "plugin"}, "isolation": {"memory"},
@@ -94,11 +104,12 @@ func checkMethods(methods Words, fault faulter) {
 
 func (o *OpenAPI) prepare(s *Server, dir string, fault faulter) {
 	locate := func(key string, place *string) {
-		if *place == "" {
+		switch {
+		case *place == "":
 			fault(key, "must be a path or a URL")
-		} else if IsURL(*place) {
+		case IsURL(*place):
 			checkURL(key, *place, fault)
-		} else {
+		default:
 			*place = absolute(dir, *place)
 		}
 	}
@@ -130,18 +141,23 @@ const watchFiles = 2 * time.Second
 
 var plainName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
 
+var strayInUser = regexp.MustCompile(`^//[^@]*([/?#]|%[^0-9A-Fa-f]|%.[^0-9A-Fa-f])[^@]*@`)
+
 func (db *Database) prepare(s *Server, dir string, fault faulter) {
 	scheme, rest, _ := strings.Cut(db.URL, ":")
 	db.Engine = map[string]Engine{"postgres": PostgreSQL, "postgresql": PostgreSQL, "mysql": MySQL, "mariadb": MySQL, "sqlite": SQLite}[scheme]
-	switch _, err := url.Parse(db.URL); {
+	_, afterUser, _ := strings.Cut(strings.TrimPrefix(rest, "//"), "@")
+	switch u, err := url.Parse(db.URL); {
 	case db.Engine == "" || strings.Trim(rest, "/") == "":
 		fault("url", "must start with postgres://, mysql:// or sqlite:, and say where the database is")
 	case db.Engine == SQLite && strings.Contains(rest, "?"):
 		fault("url", "takes no options for SQLite, only the file's path")
 	case db.Engine == SQLite:
 		db.File = absolute(dir, strings.TrimPrefix(rest, "//"))
-	case db.Engine == MySQL && err != nil:
-		fault("url", "is not a valid URL: in a password, write characters such as / and # as %%2F and %%23")
+	case strings.Contains(afterUser, "@") || strayInUser.MatchString(rest) || db.Engine == MySQL && err != nil: // or a part of the password would be taken for the host, and shown
+		fault("url", "has @, /, ?, # or %% in its user or password: give the password under the key password, or write those as %%40 and so on")
+	case db.Engine == MySQL && strings.Trim(u.Path, "/") == "":
+		fault("url", "must end in the name of a database")
 	}
 	for name, q := range db.Queries {
 		key := "queries." + name
@@ -204,7 +220,7 @@ func locateFolders(folders map[string]string, writable Words, dir string, fault 
 	}
 }
 
-func (f *Files) prepare(_ *Server, dir string, fault faulter) {
+func (f *Files) prepare(s *Server, dir string, fault faulter) {
 	if len(f.Folders) == 0 {
 		fault("folders", "must give some, each under a name, as in {docs: ./docs}")
 	}
@@ -214,7 +230,7 @@ func (f *Files) prepare(_ *Server, dir string, fault faulter) {
 		}
 	}
 	locateFolders(f.Folders, f.Writable, dir, fault)
-	f.MaxBytes = cmp.Or(f.MaxBytes, 16<<20)
+	f.MaxBytes, s.Concurrency = cmp.Or(f.MaxBytes, 16<<20), cmp.Or(s.Concurrency, 16)
 }
 
 func (w *Web) prepare(s *Server, _ string, fault faulter) {
@@ -224,7 +240,7 @@ func (w *Web) prepare(s *Server, _ string, fault faulter) {
 	if checkMethods(w.Methods, fault); w.Methods == nil {
 		w.Methods = Words{http.MethodGet, http.MethodHead}
 	}
-	w.MaxBytes, s.Concurrency = cmp.Or(w.MaxBytes, 5<<20), cmp.Or(s.Concurrency, 32)
+	w.MaxBytes, s.Concurrency = cmp.Or(w.MaxBytes, 5<<20), cmp.Or(s.Concurrency, 16)
 	switch search := w.Search; {
 	case search == nil:
 	case search.Engine == "":
@@ -285,7 +301,7 @@ func (b *Builtins) secrets() (secrets []string) {
 	case b.OpenAPI != nil:
 		return append(secretsInURL(b.OpenAPI.Spec), SecretsAmong(b.OpenAPI.Query)...)
 	case b.Database != nil:
-		return secretsInURL(b.Database.URL)
+		return append(secretsInURL(b.Database.URL), b.Database.Password)
 	case b.Web != nil && b.Web.Search != nil:
 		return append(secretsInURL(b.Web.Search.URL), b.Web.Search.APIKey)
 	case b.Plugin != nil:

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/net/idna"
+	"github.com/mcpgateway/mcp-gateway/internal/outbound"
 )
 
 // Host stands for some hosts, as in example.com, *.example.com:8443, [::1]:* or *.
@@ -33,7 +33,10 @@ func (h *Host) UnmarshalText(text []byte) (err error) {
 }
 
 func plainHost(name string) string {
-	name, _ = idna.ToASCII(strings.ToLower(strings.TrimSuffix(name, "."))) // what is not valid matches nothing
+	rest, wild := strings.CutPrefix(name, "*.")
+	if name = strings.TrimSuffix(outbound.Dialled(rest), "."); wild {
+		return "*." + name
+	}
 	return name
 }
 

@@ -13,6 +13,7 @@ func TestAHostMatchesOnlyItsURLs(t *testing.T) {
 		"example.com:*":   {"http://example.com:9", "http://other.test:9"},
 		"example.com:443": {"https://example.com", "http://example.com"},
 		"bücher.example":  {"https://xn--bcher-kva.example https://BÜCHER.example", "https://bucher.example"},
+		"wiki.example":    {"https://ｗiki.example", "https://wİki.example https://xn--wiki-.example"},
 		"[::1]:8080":      {"http://[::1]:8080", "http://[::1]"},
 		"*":               {"https://a.test", "https://a.test:22 file:///etc"},
 	} {

@@ -26,8 +26,9 @@ func ToJSON(name string, text []byte) (wire.Value, error) {
 
 // json returns a node as JSON. Numbers keep their digits.
 func (d *decoder) json(node *yaml.Node, at place, depth int) wire.Value {
+	const bytesPerValue = 32
 	const maxDepth = 100 // which an alias inside itself reaches
-	if d.nodes++; d.nodes > maxNodes || depth > maxDepth {
+	if d.nodes += 1 + (len(resolve(node).Value)+len(at.key))/bytesPerValue; d.nodes > maxNodes || depth > maxDepth {
 		d.problems.add(place{file: at.file, key: "aliases"}, "expand to more than %d values, or %d levels", maxNodes, maxDepth)
 		return wire.Value("null")
 	}
@@ -46,7 +47,7 @@ func (d *decoder) json(node *yaml.Node, at place, depth int) wire.Value {
 		return wire.Array(values)
 	case node.Tag == "!!null":
 		return wire.Value("null")
-	case node.Tag == "!!bool":
+	case node.Tag == "!!bool" && (strings.EqualFold(node.Value, "true") || strings.EqualFold(node.Value, "false")):
 		return wire.Value(strings.ToLower(node.Value))
 	case node.Tag != "!!int" && node.Tag != "!!float":
 	case wire.Value(node.Value).IsValid():

@@ -40,16 +40,16 @@ func (l *loader) checkExposed() {
 			given = s.Plugin.Folders
 		case s.Database != nil && s.Database.File != "":
 			given[""] = s.Database.File
-		case s.Knowledge != nil && holds(s.Knowledge.Folder, c.DataDir), s.Knowledge != nil && holds(s.Knowledge.Prompts, c.DataDir):
-			given[""] = c.DataDir // in which users have Markdown of their own
+		case s.Knowledge != nil:
+			given["folder"], given["prompts"] = s.Knowledge.Folder, s.Knowledge.Prompts
 		}
 		for _, path := range given {
 			at := l.origins[key]
 			switch own := slices.IndexFunc(l.secretFiles, func(file string) bool { return holds(path, file) }); {
-			case HasUserDir(path):
+			case HasUserDir(path) || path == "":
 			case holds(path, c.DataDir) || holds(c.DataDir, path):
 				l.problems.add(at, "is given %s, which overlaps dataDir: its users would reach the secret, the audit log or each other's files", path)
-			case own >= 0:
+			case own >= 0 && s.Knowledge == nil: // which reads only Markdown
 				l.problems.add(at, "is given %s, which holds %s, a file of the gateway's config: give it a folder beside that", path, filepath.Base(l.secretFiles[own]))
 			}
 		}

@@ -60,13 +60,14 @@ func withoutPath(err error) error {
 	return err
 }
 
-var errEmpty = errors.New("the file is empty")
+// ErrEmpty is the error for a file with nothing but space and comments.
+var ErrEmpty = errors.New("the file is empty")
 
 func parseYAML(text []byte) (*yaml.Node, error) {
 	var document, extra yaml.Node
 	dec := yaml.NewDecoder(bytes.NewReader(text))
 	if err := dec.Decode(&document); errors.Is(err, io.EOF) {
-		return nil, errEmpty
+		return nil, ErrEmpty
 	} else if err != nil {
 		return nil, syntaxError("YAML", err, text)
 	}
@@ -85,7 +86,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 // parseJSON reads JSON with comments into the tree that YAML gives.
 func parseJSON(text []byte) (*yaml.Node, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
-		return nil, errEmpty
+		return nil, ErrEmpty
 	}
 	root, err := hujson.Parse(append(text, '\n')) // a last line that is a comment needs its end
 	if err != nil {

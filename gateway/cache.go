@@ -68,7 +68,7 @@ func (r *results) outdate(server string) {
 
 // cacheRule returns the rule under which the result of out is kept, or nil.
 func (x *exchange) cacheRule(out *wire.Request) *policy.CacheRule {
-	if x.req.Method != wire.CallTool && x.req.Method != wire.ReadResource || x.route.Approval != config.NoApproval ||
+	if x.req.Method != wire.CallTool && x.req.Method != wire.ReadResource || x.route.Approval != config.NoApproval || x.route.Server.Memory != nil ||
 		x.req.Params.Has("requestState") || out.Params.Has("inputResponses") || out.Params.Has("task") {
 		return nil
 	}
@@ -100,7 +100,7 @@ func (x *exchange) fetch(ctx context.Context, out *wire.Request, client wire.Pee
 	if rule == nil {
 		return x.g.pool.Handle(ctx, x.route.Server.Key, out, back)
 	}
-	public := rule.Public && !x.route.Server.Auth.Personal()
+	public := rule.Public && !x.route.Server.IsPrivate()
 	entries, key, began := x.g.results.entries(), x.cacheKey(ctx, out, public), time.Now()
 	if hit, found := entries.GetIfPresent(key); found && time.Since(hit.asked) < rule.TTL {
 		x.note = fmt.Sprintf("answered from the cache, with the result of %s", hit.record)

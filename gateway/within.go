@@ -20,6 +20,10 @@ func (r *relay) MayRead() func(uri string) bool {
 func (r *relay) CallTool(ctx context.Context, name string, arguments wire.Value) (wire.Result, error) {
 	r.asked.Store(true)
 	x := r.x
+	arguments, err := wire.ModelArguments(arguments, x.g.now().Limits.MessageDepth)
+	if err != nil {
+		return wire.Result{}, err
+	}
 	inner := *x.req
 	inner.Params, inner.Meta, inner.Header = wire.Object{wire.Text("name", name), wire.Field("arguments", arguments)}, nil, nil
 	inner.Via, inner.CallID, inner.Began, inner.Trace = wire.Script, x.callID(), time.Now(), x.span.Trace

@@ -32,6 +32,7 @@ type endpoint struct {
 	transport transport
 	// plain is set for what is not an MCP server. A redirect to another origin is then an answer like any other.
 	plain bool
+	query url.Values // that a redirect does not take away
 	// slowStream is set once the server has held back the headers of a GET stream.
 	slowStream atomic.Bool
 }
@@ -119,6 +120,9 @@ func (e *endpoint) do(ctx context.Context, method string, target *url.URL, heade
 			return resp, decompress(resp)
 		} else if drain(resp.Body); elsewhere {
 			return nil, unavailable(fmt.Errorf("it redirects to %s://%s, and requests go to no other origin than that of url", target.Scheme, target.Host))
+		} else if query := target.Query(); len(e.query) > 0 {
+			maps.Copy(query, e.query)
+			target.RawQuery = query.Encode()
 		}
 	}
 	return nil, unavailable(fmt.Errorf("it redirects more than %d times", maxRedirects))

@@ -4,22 +4,22 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/config"
-	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream/builtin"
 	"github.com/mcpgateway/mcp-gateway/upstream/oauth"
 )
 
 type endpointID struct {
-	origin  string // with its user and password
-	trusted bool
+	origin              string // with its user and password
+	trusted, keepsQuery bool
 }
 
 func (b *inside) endpointFor(r builtin.Request) *endpoint {
-	id := endpointID{r.URL.Scheme + "://" + r.URL.Host, r.Trusted}
+	id := endpointID{r.URL.Scheme + "://" + r.URL.Host, r.Trusted, len(r.Query) > 0}
 	if r.URL.User != nil {
 		id.origin = r.URL.Scheme + "://" + r.URL.User.String() + "@" + r.URL.Host
 	}
@@ -33,7 +33,7 @@ func (b *inside) endpointFor(r builtin.Request) *endpoint {
 		}
 		e = newEndpoint(c)
 		delete(e.header, wire.HeaderInstance)
-		b.endpoints[id], e.plain = e, true
+		b.endpoints[id], e.plain, e.query = e, true, r.Query
 	}
 	return e
 }
@@ -51,7 +51,7 @@ func (b *inside) send(ctx context.Context, r builtin.Request) (*builtin.Response
 	s, e := b.server, b.endpointFor(r)
 	target, header, safe := *r.URL, r.Header, builtin.Safe(r.Method)
 	target.Host, target.User = e.url.Host, nil
-	cookies := append(e.header.Values("Cookie"), header["Cookie"]...) //nolint:gocritic // Set has left no room in the first
+	cookies := slices.Concat(e.header["Cookie"], header["Cookie"])
 	if maps.Copy(header, e.header); cookies != nil {
 		header.Set("Cookie", strings.Join(cookies, "; "))
 	}
@@ -63,7 +63,7 @@ func (b *inside) send(ctx context.Context, r builtin.Request) (*builtin.Response
 		return resp, err
 	}
 	var err error
-	resp := &builtin.Response{Mask: s.scrub}
+	resp := &builtin.Response{Secrets: s.config.Secrets}
 	if !r.Trusted || s.config.Auth == nil {
 		resp.Response, err = send()
 		return resp, err
@@ -73,7 +73,7 @@ func (b *inside) send(ctx context.Context, r builtin.Request) (*builtin.Response
 		use.User = r.Caller.User()
 	}
 	resp.Response, err = s.authorized(ctx, use, header, true, func(token string) (*http.Response, bool, error) {
-		resp.Mask = func(text string) string { return s.scrub(redact.Known([]string{token})(text)) }
+		resp.Secrets = append(slices.Clone(s.config.Secrets), token)
 		resp, err := send()
 		return resp, true, err
 	})

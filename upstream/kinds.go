@@ -35,4 +35,4 @@ func newBuiltin(env *builtin.Env) builtin.Server {
 }
 
 // Jobs are what the built-ins have done in other processes.
-var Jobs = []sandbox.Job{code.Job, plugin.Job, database.SQLiteJob}
+var Jobs = []sandbox.Job{code.Job, plugin.Job, database.SQLiteJob, builtin.PageJob}

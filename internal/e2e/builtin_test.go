@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,7 +60,7 @@ func put(t testing.TB, dir string, pairs ...string) {
 // example returns the daemon for a folder of examples/, not yet started.
 func example(t testing.TB, name string, env ...string) *daemon {
 	d := &daemon{t: t, dir: t.TempDir()}
-	d.env = append(env, "GATEWAY_CONFIG="+must(filepath.Abs(filepath.Join(repository, "examples", name, "gateway.yaml"))), "XDG_STATE_HOME="+d.dir)
+	d.env = append(slices.Clone(env), "GATEWAY_CONFIG="+must(filepath.Abs(filepath.Join(repository, "examples", name, "gateway.yaml"))), "XDG_STATE_HOME="+d.dir)
 	return d
 }
 
@@ -71,8 +72,10 @@ func TestFaultsInABuiltInsConfigAreNamed(t *testing.T) {
   open: {memory: {}, isolation: shared}
   api: {openapi: {methods: [GET, TRACE]}, auth: {type: client-credentials, clientId: a, clientSecret: b}}
   db: {database: {url: "oracle://me:hunter2hunter2@host", queries: {query: {sql: x}, add: {sql: x, writes: true}}}}
+  pg: {database: {url: "postgres://me:one@hunter2@host/db"}}
   kb: {knowledge: {}}
   all: {files: {folders: {all: .}}}
+  users: {knowledge: {folder: data/users}}
   own: {database: {url: "sqlite:data/gateway.db"}}
   keys: {files: {folders: {keys: keys, up: "${userDir}/.."}, writable: [kyes]}}
   web: {web: {hosts: ["https://example.com/"], search: {engine: brave}}, headers: {a: "${file:keys/key}"}}
@@ -82,8 +85,8 @@ func TestFaultsInABuiltInsConfigAreNamed(t *testing.T) {
 	equal(t, "the exit code", code, 1)
 	contains(t, stderr, "has both code and memory", "mixed.command: is not for a server of the kind memory", "mixed.headers: is not for", "is private, so",
 		"openapi.spec: must be a path or a URL", `unknown method "TRACE"`, "openapi.baseUrl: must say where", "auth.tokenUrl: is needed",
-		"database.url: must start with", "queries.query: needs another name", "add.writes: needs writes: true", "needs a folder, a url or prompts",
-		"mcpServers.all: is given", "mcpServers.own: is given", "which overlaps dataDir", "which holds key, a file of the gateway's config", "folders.up: must be the path", `did you mean "keys"`,
+		"database.url: must start with", "under the key password", "queries.query: needs another name", "add.writes: needs writes: true", "needs a folder, a url or prompts",
+		"mcpServers.all: is given", "mcpServers.own: is given", "mcpServers.users: is given", "which overlaps dataDir", "which holds key, a file of the gateway's config", "folders.up: must be the path", `did you mean "keys"`,
 		"must be a host with no scheme or path", "apiKey: is needed", "/all must be under ${userDir}")
 	lacks(t, stderr, "hunter2")
 
@@ -123,4 +126,14 @@ func TestTheQuickStartServesSomethingWithoutNode(t *testing.T) {
 	c := d.stranger(legacy, d.token("me", "developer"))
 	c.url = d.url + "/v1/tools/call"
 	contains(t, c.post(body).body, "Source: kb:///")
+}
+
+func (d *daemon) peakMiB() (kib int) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid))
+	if err != nil {
+		d.t.Skip("this needs Linux")
+	}
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, _ = fmt.Sscan(rest, &kib)
+	return kib >> 10
 }

@@ -53,6 +53,8 @@ mcpServers: {js: {code: {maxCalls: 40, maxBytes: 10KiB}}, notes: {memory: {}}, u
 		c.script("await new Promise(() => {})").toolError("nothing will settle")
 		c.script("const f = () => f(); f()").toolError("too deeply")
 		c.script("return (").toolError("SyntaxError")
+		c.script(`Promise.reject({toString() { for (;;) console.log("x".repeat(1000)) }})`).toolError("(maxBytes)")
+		c.script("let a = {}; for (let i = 0; i < 300; i++) a = {a}; await tools.up__run(a)").toolError("messageDepth")
 
 		// What needs the user's word gets it, or does not run.
 		save := args("code", "await tools.notes__save({name: 'a', text: 'b'}); return await tools.notes__read({name: 'a'})")
@@ -108,10 +110,26 @@ func TestARunawayScriptFailsAlone(t *testing.T) {
 		faults = append(faults, func() { ada.script(code).toolError("cpuTime") })
 	}
 	for _, code := range []string{"const a = []; for (;;) a.push('x'.repeat(1e6))", "new Uint8Array(2 ** 31).fill(1)", "let s = 'x'; for (;;) s = (s + s).toUpperCase()"} {
-		faults = append(faults, func() { ada.call("big__run", args("code", code)).toolError() })
+		faults = append(faults, func() { ada.call("big__run", args("code", code)).toolError("maxMemory") })
 	}
-	meanwhile(t, func() { equal(t, "the sum", bo.script("return 1 + 1").text(), "2") }, faults...)
+	meanwhile(t, func() {
+		equal(t, "the sum", bo.script("let n = 0; for (let i = 0; i < 1e6; i++) n += 2; return n").text(), "2000000")
+	}, faults...)
 	ada.call("big__run", args("code", "const a = []; for (;;) a.push({})")).toolError("32 MiB of memory (maxMemory)")
+}
+
+func TestAScriptNeverTakesAPartForTheWhole(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	put(t, dir, "a.json", "[0"+strings.Repeat(",1", 50_000)+"]\n", "b.txt", strings.Repeat("line\n", 200))
+	site := serveAPI(t, echo)
+	c := start(t, `rateLimits: {few: {servers: [web], rate: 2/hour}}
+mcpServers: {js: {code: {}}, f: {files: {folders: {d: %s}}}, web: {web: {hosts: ["%s"]}}}`, dir, hostIn(site)).connect(modern, "ada")
+	equal(t, "the length", c.script("return (await tools.f__read({path: 'd/a.json'})).length").text(), "50001")
+	c.script("return await tools.f__search({query: 'line'})").toolError("not whole")
+	equal(t, "the blocks", c.script("return (await tools.f__search.raw({query: 'line'})).content.length").text(), "2")
+	equal(t, "the body alone", c.script("return (await tools.web__http_request({url: '"+site+"'})).Method").text(), "GET")
+	c.script("for (;;) await tools.web__http_request({url: '" + site + "'})").toolError("rateLimits.few")
 }
 
 func TestTheCodeExample(t *testing.T) {

@@ -42,7 +42,9 @@ func openShop(t *testing.T, engine, outside string) (s shop) {
 		s.placeholder, s.endless, s.running = "$1", "SELECT pg_sleep(600)", "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'SELECT pg_sleep%' AND state = 'active'"
 		schema = "CREATE ROLE app LOGIN PASSWORD '" + backing.Password + "'; GRANT ALL ON SCHEMA public TO app; SET ROLE app;" + schema +
 			"CREATE SEQUENCE s; CREATE FUNCTION wipe() RETURNS int LANGUAGE sql AS 'DELETE FROM n RETURNING 1'; RESET ROLE"
-		s.attempts = append(s.attempts, "SELECT wipe()", "SELECT nextval('s')", "SELECT set_config('transaction_read_only', 'off', false), wipe()",
+		s.attempts = append(s.attempts, "SELECT wipe()", "SELECT nextval('s')", "SELECT set_config('transaction_read_only', NULL, true), setval('s', 700)",
+			"SELECT query_to_xml('SELECT set_' || 'config(''transaction_read_only'', NULL, true)', false, false, ''), setval('s', 700)",
+			`SELECT U&"set\005fconfig"('transaction_read_only', NULL, true), setval('s', 700)`, "SELECT setseed(0.5)", "SELECT set_config('transaction_read_only', 'off', false), wipe()",
 			"DO $$ BEGIN COMMIT; SET TRANSACTION READ WRITE; DELETE FROM n; COMMIT; END $$", "PREPARE TRANSACTION 'x'", "EXPLAIN ANALYZE DELETE FROM n")
 	case "mysql":
 		server := backing.StartMySQL(t)
@@ -53,14 +55,16 @@ func openShop(t *testing.T, engine, outside string) (s shop) {
 			"CREATE PROCEDURE escape_it() BEGIN COMMIT; SET SESSION TRANSACTION READ WRITE; DELETE FROM n; COMMIT; END"
 		s.attempts = append(s.attempts, "SELECT wipe()", "CALL escape_it()", "SET STATEMENT tx_read_only = 0 FOR DROP TABLE n", "EXECUTE IMMEDIATE 'DROP TABLE n'",
 			"BEGIN NOT ATOMIC COMMIT; SET SESSION TRANSACTION READ WRITE; DROP TABLE n; END", "/*! CALL escape_it() -- */ SELECT 1", "/*M! CALL escape_it() -- */ SELECT 1", "--1\nSELECT 1",
+			"/*M*/ CALL escape_it() /* */ SELECT 1", "SHOW GRANTS",
 			"SELECT 1 /*!50000INTO*/ /*!50000DUMPFILE*/ '"+outside+"/dump'")
 	default:
 		path := filepath.Join(t.TempDir(), "shop.db")
 		s.root, s.url, s.privileged = must(sql.Open("sqlite", path)), "sqlite://"+path, "sqlite:"+path
-		s.placeholder, s.endless, s.running = "?", "WITH RECURSIVE c (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM c) SELECT count(*) FROM c", "SELECT 0"
+		s.placeholder, s.endless, s.running = "?", "WITH RECURSIVE c (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM c) SELECT count(*) FROM n, c", ""
 		schema = strings.Replace(schema, "decimal(30, 10)", "text", 1) // it has no decimals
 		schema = strings.Replace(schema, "12345678901234567890.0123456789", "'12345678901234567890.0123456789'", 1)
-		s.attempts = append(s.attempts, "PRAGMA query_only = OFF", "PRAGMA journal_mode = WAL", "PRAGMA user_version = 5", "SELECT load_extension('x')")
+		s.attempts = append(s.attempts, "PRAGMA query_only = OFF", "PRAGMA journal_mode = WAL", "PRAGMA user_version = 5", "SELECT load_extension('x')",
+			"; --\nPRAGMA hard_heap_limit = 1", "EXPLAIN PRAGMA hard_heap_limit = 1")
 	}
 	t.Cleanup(func() { _ = s.root.Close() })
 	must(s.root.Exec(schema))
@@ -82,10 +86,20 @@ func TestDatabases(t *testing.T) {
 		s := openShop(t, engine, outside)
 		d := start(t, `mcpServers:
   db: {database: {url: %q, maxRows: 50, maxBytes: 10KiB, queries: {byID: {sql: "SELECT name FROM t WHERE id = %s", parameters: [{name: id, type: integer}]}}}}
-  rw: {database: {url: %[1]q, writes: true, maxRows: 2}}
+  rw:
+    database:
+      url: %[4]q
+      password: %[5]q
+      writes: true
+      maxRows: 2
+      queries:
+        rename: {sql: "UPDATE t SET name = %[2]s WHERE id = 2", parameters: [{name: to}], writes: true}
+        mine: {sql: "SELECT id FROM t WHERE name = %[2]s", parameters: [{from: email}]}
+        misspelt: {sql: "SELECT * FROM ordrs"}
+        short: {sql: "SELECT id FROM t WHERE id = %[2]s"}
   slow: {database: {url: %[1]q}, timeout: 1s}
   risky: {database: {url: %[3]q}}
-  accepted: {database: {url: %[3]q, allowPrivileged: true}}`, s.url, s.placeholder, s.privileged)
+  accepted: {database: {url: %[3]q, allowPrivileged: true}}`, s.url, s.placeholder, s.privileged, strings.Replace(s.url, ":"+backing.Password, "", 1), backing.Password)
 		c := d.connect(legacy, "ada")
 		query := func(sql string, params ...any) *response {
 			return c.call("db__query", args("sql", sql, "params", params))
@@ -100,7 +114,6 @@ func TestDatabases(t *testing.T) {
 			}
 		}
 		query("EXPLAIN ANALYZE CREATE TABLE made AS SELECT 1") // which PostgreSQL runs in a read-only transaction
-		query("PRAGMA hard_heap_limit = 1")
 		equal(t, "the rows, and those of a table that must not exist", []int{s.number("SELECT count(*) FROM n"), s.number("SELECT count(*) FROM made")}, []int{10, -1})
 		equal(t, "the files that were made", len(must(os.ReadDir(outside))), 0)
 		tools := strings.Join(c.list("tools"), " ")
@@ -131,9 +144,15 @@ func TestDatabases(t *testing.T) {
 		contains(t, query("SELECT a.i FROM n a, n b, n c, n d, n e, n f, n g, n h, n j").text(), "first 50 rows", "maxRows", `"rowCount":50}`)
 		lacks(t, query("SELECT a.i FROM n a, n b WHERE b.i < 5").text(), "truncated")
 		contains(t, query("SELECT '"+strings.Repeat("x", 3000)+"' AS x FROM n").text(), "first 3 rows", "maxBytes")
-		contains(t, query("SELECT "+huge+" AS x").text(), "first 0 rows", "maxBytes")
+		query("SELECT "+huge+" AS x").toolError("its first row", "maxBytes")
 		c.call("slow__query", args("sql", s.endless)).toolError("timeout of 1s")
-		eventually(t, "the query to end in the database", func() bool { return s.number(s.running) == 0 })
+		eventually(t, "the query to end in the database", func() bool {
+			if engine == "sqlite" { // in which a reader keeps a writer out
+				_, err := s.root.Exec("UPDATE n SET i = i")
+				return err == nil
+			}
+			return s.number(s.running) == 0
+		})
 
 		// The schema.
 		equal(t, "the tables", c.call("db__list_tables", "{}").text(), "child (table)\nn (table)\nt (table)\n")
@@ -147,30 +166,51 @@ func TestDatabases(t *testing.T) {
 			return c.call("rw__execute", args("sql", sql, "params", params))
 		}
 		contains(t, execute("UPDATE n SET i = i + 100 WHERE i < "+s.placeholder, 3).text(), `"rowsAffected":3`)
-		execute("begin").toolError("a transaction of its own")
+		execute("CREATE TABLE b (b " + map[bool]string{true: "bytea", false: "blob"}[engine == "postgres"] + ")").ok()
+		execute("INSERT INTO b VALUES ("+s.placeholder+")", map[string]string{"hex": "00ff"}).ok()
+		contains(t, query("SELECT b, length(b) FROM b WHERE b = "+s.placeholder, map[string]string{"hex": "00FF"}).text(), `[[{"hex":"00ff"},2]]`)
+		query("SELECT "+s.placeholder, map[string]int{"a": 1}).toolError("parameter 1 must be")
+		contains(t, c.call("rw__rename", args("to", "new")).text(), `"rowsAffected":1`)
+		c.call("rw__mine", "{}").toolError("email address")
+		contains(t, d.output.String(), "the query misspelt would fail", "the query short would fail")
+		lacks(t, d.output.String(), "the query rename", "the query byID")
+		execute("-- first\nbegin").toolError("a transaction of its own")
 		execute("DELETE FROM n; DROP TABLE n").toolError()
 		execute("INSERT INTO child VALUES (404)").toolError()
 		equal(t, "the sum", s.number("SELECT sum(i) FROM n"), 345)
 		if r := execute("DELETE FROM n WHERE i < 100 RETURNING i"); engine != "mysql" || !strings.Contains(r.body, "MySQL server version") { // which has no RETURNING
-			contains(t, r.text(), "first 2 rows")
+			contains(t, r.text(), "first 2 rows", `"rowsAffected":7`)
 			equal(t, "the rows that are left", s.number("SELECT count(*) FROM n"), 3)
 		}
 
 		// A call leaves nothing for the next.
 		switch engine {
 		case "postgres":
-			query("SELECT pg_advisory_lock(1), set_config('app.left', 'secret', false)").ok()
+			query("SELECT pg_advisory_lock(1)").ok()
+			equal(t, "the sequence", s.number("SELECT nextval('s')"), 1)
+			execute("SELECT set_config('app.left', 'secret', false)").ok()
+			execute("COPY n FROM STDIN").toolError("no input")
 			equal(t, "the locks", s.number("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"), 0)
-			lacks(t, query("SELECT current_setting('app.left', true)").text(), "secret")
-			contains(t, query("SELECT 'a\"b' = ANY($1), $2::jsonb, '\\x00ff'::bytea, 'NaN'::float8", []string{`a"b`}, []int{1}).text(), `[[true,"[1]","\\x00ff","NaN"]]`)
+			lacks(t, d.connect(modern, "bo").call("rw__query", args("sql", "SELECT current_setting('app.left', true)")).text(), "secret")
+			contains(t, query("SELECT 'a\"b' = ANY($1), $2::jsonb, 'NaN'::float8", []string{`a"b`}, []int{1}).text(), `[[true,"[1]","NaN"]]`)
 			must(s.root.Exec("CREATE ROLE reads IN ROLE pg_read_server_files; ALTER ROLE app NOINHERIT; GRANT reads TO app"))
 			stdout, _, _ := d.run("check")
 			contains(t, stdout, "server db: its account can take the role pg_read_server_files")
 		case "mysql":
 			query("SELECT @left := 'secret'").ok()
 			lacks(t, query("SELECT @left").text(), "secret")
-			contains(t, query("SELECT x'00ff', CAST(18446744073709551615 AS UNSIGNED) WHERE ?", true).text(), `[["\\x00ff","18446744073709551615"]]`)
+			contains(t, query("SELECT CAST(18446744073709551615 AS UNSIGNED) WHERE ?", true).text(), `[["18446744073709551615"]]`)
+			must(s.root.Exec("CREATE PROCEDURE failing() BEGIN SELECT 1; SELECT 2; INSERT INTO nowhere VALUES (1); END"))
+			execute("CALL failing()").toolError("nowhere")
+			must(s.root.Exec("CREATE PROCEDURE unended() BEGIN START TRANSACTION; INSERT INTO n VALUES (777); END"))
+			execute("# its own\nCALL unended()").ok()
+			equal(t, "what it has written", s.number("SELECT count(*) FROM n WHERE i = 777"), 1)
+			must(s.root.Exec("CREATE ROLE files; GRANT FILE ON *.* TO files; GRANT files TO app@'%'"))
+			stdout, _, _ := d.run("check")
+			contains(t, stdout, "server rw: its account can take the role files")
 		default:
+			contains(t, query("PRAGMA table_info(t)").text(), "ratio")
+			equal(t, "whether long names are cut", len(query("SELECT *"+strings.Repeat(",*", 999)+" FROM (SELECT 1 AS "+strings.Repeat("x", 50_000)+")").body) < 500_000, true)
 			query("WITH RECURSIVE c (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM c) SELECT zeroblob(100000000) || i AS x FROM c ORDER BY x").toolError("of memory")
 		}
 	})

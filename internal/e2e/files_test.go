@@ -13,17 +13,18 @@ func TestFilesHaveNoWayOut(t *testing.T) {
 	dir := t.TempDir()
 	put(t, dir, "secret.txt", "hunter2", "docs/a.txt", "One\r\nthe Needle\r\n", "docs/sub/b.csv", "\xff\xfen\x00e\x00e\x00d\x00l\x00e\x00", "docs/.env", "hunter2 needle",
 		"docs/pic.png", "\x89PNG\r\n\x1a\n\x00", "docs/big.txt", strings.Repeat("é", 40_000), "docs/huge", strings.Repeat("x", 200_000),
-		"docs/out", "-> ../secret.txt", "docs/root", "-> "+dir, "docs/in", "-> a.txt", "docs/sub/up", "-> ..", "work/out", "-> ../secret.txt", "work/dir", "-> ..", "work/run.sh", "old")
+		"docs/out", "-> ../secret.txt", "docs/root", "-> "+dir, "docs/in", "-> a.txt", "docs/env", "-> .env", "docs/sub/up", "-> ..", "work/out", "-> ../secret.txt", "work/dir", "-> ..", "work/run.sh", "old")
 	_ = syscall.Mkfifo(filepath.Join(dir, "docs/pipe"), 0o600)
 	_ = os.Chmod(filepath.Join(dir, "work/run.sh"), 0o750)
-	d := start(t, "mcpServers: {f: {files: {folders: {docs: %s/docs, work: %[1]s/work}, writable: work, maxBytes: 100KiB}}, ro: {files: {folders: {work: %[1]s/work}}}}", dir)
+	d := start(t, "mcpServers: {f: {files: {folders: {docs: %s/docs, work: %[1]s/work}, writable: work, maxBytes: 100KiB}}, ro: {files: {folders: {work: %[1]s/work}}, timeout: 200ms}}", dir)
 	c := d.connect(legacy, "ada")
 	for _, path := range []string{
 		"docs/../secret.txt", "../secret.txt", dir + "/secret.txt", "docs/" + dir + "/secret.txt", "docs/out", "docs/root/secret.txt", "docs/sub/up/../secret.txt", `docs/..\secret.txt`,
-		"docs/.env", "docs/./a.txt", "docs//a.txt", "docs/sub/../a.txt", "docs/a.txt\x00", "docs/pipe", "work/out", "work/dir/secret.txt",
+		"docs/.env", "docs/env", "docs/a.txt/", "docs/./a.txt", "docs//a.txt", "docs/sub/../a.txt", "docs/a.txt\x00", "docs/pipe", "work/out", "work/dir/secret.txt",
 	} {
 		for tool, more := range map[string][]any{"read": nil, "list": nil, "search": {"query", "hunter2"}, "write": {"text", "x"}} {
 			r := c.call("f__"+tool, args(append(more, "path", path)...)).toolError()
+			lacks(t, r.body, "unavailable", "no argument")
 			if !strings.Contains(path, dir) {
 				lacks(t, r.body, "hunter2", dir)
 			}
@@ -56,6 +57,9 @@ func TestFilesHaveNoWayOut(t *testing.T) {
 	c.call("f__write", args("path", "work/run.sh")).toolError("must be in")
 	equal(t, "the bytes", string(must(os.ReadFile(dir+"/work/new/a.bin"))), "\x00\xff")
 	equal(t, "the mode", must(os.Stat(dir+"/work/run.sh")).Mode(), 0o750)
+	c.call("f__write", args("path", "work/"+strings.Repeat("a/", 600)+"a", "text", "")).toolError("a path can have")
+	c.call("f__write", args("path", "work/line", "text", strings.Repeat("a", 100_000))).ok()
+	c.call("ro__search", args("query", strings.Repeat("[a-z]{1000}", 50)+"b", "regex", true)).toolError("timeout")
 	c.call("f__delete", args("path", "work/new")).toolError("not empty")
 	c.call("f__delete", args("path", "work/new/a.bin")).ok()
 }
@@ -68,4 +72,17 @@ func TestTheFilesExample(t *testing.T) {
 	ada.call("disk__write", args("path", "mine/a.txt", "text", "private")).ok()
 	equal(t, "the file", ada.call("disk__read", args("path", "mine/a.txt")).text(), "private")
 	bo.call("disk__read", args("path", "mine/a.txt")).toolError("there is no")
+}
+
+func TestACacheSharesNothingThatIsPrivate(t *testing.T) {
+	t.Parallel()
+	d := start(t, `cache: [{servers: ["*"], tools: [read], ttl: 1h, public: true}]
+mcpServers: {f: {files: {folders: {mine: "${userDir}"}, writable: [mine]}}, m: {memory: {}, isolation: session}}`)
+	ada, again, bo := d.connect(legacy, "ada"), d.connect(legacy, "ada"), d.connect(legacy, "bo")
+	ada.call("f__write", args("path", "mine/a", "text", "private")).ok()
+	ada.call("m__save", args("name", "a", "text", "private")).ok()
+	ada.call("f__read", args("path", "mine/a")).ok()
+	ada.call("m__read", args("name", "a")).ok()
+	bo.call("f__read", args("path", "mine/a")).toolError("there is no")
+	again.call("m__read", args("name", "a")).toolError("there is no")
 }

@@ -98,3 +98,15 @@ func TestTheKnowledgeExample(t *testing.T) {
 	contains(t, callText(t, session.sdkClient(modern, session.token("me"), nil), "manual__search", args("query", "rotate the secret")), "kb:///proof.md")
 	contains(t, session.connect(legacy, "me").request("prompts/get", `"name":"manual__how-to","arguments":{"task":"add a role"}`).ok(), "tell an operator how to add a role.")
 }
+
+func TestOddMarkdownCostsNoMoreThanItsSize(t *testing.T) {
+	t.Parallel()
+	d := configure(t, "mcpServers: {kb: {knowledge: {folder: in, prompts: in}}}")
+	d.binary = plainBinary
+	put(t, d.dir, "in/keys.md", "---\n"+strings.Repeat("a: 1\n", 6000)+"---\nwalrus", "in/quotes.md", strings.Repeat(">", 4<<20), "in/headings.md", strings.Repeat("# a\n", 1<<20),
+		"in/typo.md", "---\narguments: [{name: a, requird: true}]\n---\n")
+	c := d.launch().started().connect(legacy, "ada")
+	contains(t, c.call("kb__search", args("query", "walrus")).text(), "kb:///keys.md")
+	contains(t, d.output.String(), "skipped keys.md: its front matter", "skipped typo.md: its front matter")
+	equal(t, "whether the gateway has stayed small", d.peakMiB() < 300, true)
+}

@@ -39,6 +39,11 @@ func TestNotesAreTheSameOnEveryReplica(t *testing.T) {
 		saving.Go(func() { c.call("m__save", args("name", fmt.Sprint(i), "text", "x")) })
 	}
 	saving.Wait()
+	var outcomes []string
+	for _, r := range f.awaitRecords(30, "--method", "tools/call") {
+		outcomes = append(outcomes, r.Outcome)
+	}
+	equal(t, "how many were saved, and how many refused", []int{count(outcomes, "ok"), count(outcomes, "limited")}, []int{10, 20})
 	for _, replica := range f.replicas {
 		equal(t, "the number of notes", strings.Count(c.at(replica).call("m__read", "{}").text(), "##"), 10)
 	}

@@ -360,3 +360,47 @@ func TestTheOpenAPIExample(t *testing.T) {
 	contains(t, c.call("api__findRecords", args("subject", "me", "limit", 3)).text(), `"records":[`)
 	c.call("api__getRecord", args("id", "none")).toolError("HTTP 4")
 }
+
+func TestNoArgumentGetsRoundARule(t *testing.T) {
+	t.Parallel()
+	d := configure(t, "mcpServers: {api: {openapi: {spec: api.yaml, baseUrl: '%s', query: {tenant: acme, projectKey: PLATFORM}, excludePaths: [/users/export, '*/secrets']}}}",
+		serveAPI(t, func(w http.ResponseWriter, r *http.Request) {
+			if w.Header().Set("X-Next-Cursor", "PLATFORM-7"); r.URL.Path == "/users/old" {
+				http.Redirect(w, r, "/users/PLATFORM-1?tenant=other", http.StatusFound)
+			} else {
+				echo(w, r)
+			}
+		}))
+	d.write("api.yaml", `openapi: 3.1.0
+paths:
+  /users/export: {get: {operationId: twin}}
+  /users/{id}/secrets: {get: {operationId: twin}}
+  /users/{id}:
+    get:
+      operationId: user
+      parameters:
+        - {name: filter, in: query, style: deepObject, schema: {type: object}}
+        - {name: more, in: query, schema: {type: object}}
+        - {name: X-Roles, in: header, explode: true, schema: {type: array}}
+    post:
+      operationId: form
+      requestBody:
+        content:
+          application/x-www-form-urlencoded: {schema: {properties: {role: {type: string}, meta: {type: object}}, additionalProperties: true}, encoding: {meta: {explode: true}}}
+`)
+	c := d.launch().started().connect(legacy, "ada")
+	contains(t, d.output.String(), `since its name "twin" is not its own`)
+	for _, id := range []string{"export", "Export", "5/secrets"} {
+		c.call("api__user", args("id", id)).toolError("another operation")
+	}
+	for _, key := range []string{"filter[owner]", "Tenant", "tenant[]", "_method"} {
+		c.call("api__user", args("id", "1", "more", map[string]int{key: 1})).toolError("a parameter of its own")
+	}
+	c.call("api__user", `{"id":"1","filter":{"a][b":1}}`).toolError("bracket")
+	c.call("api__user", `{"id":"1","X-Roles":["a,admin"]}`).toolError("the start of another")
+	c.call("api__form", `{"id":"1","body":{"meta":{"role":"admin"}}}`).toolError("a parameter of its own")
+	many := map[string][]int{strings.Repeat("k", 20_000): make([]int, 10_000)}
+	c.call("api__form", args("id", "1", "body", many)).toolError("too large")
+	c.call("api__user", args("id", "1", "filter", many)).toolError("too large")
+	contains(t, c.call("api__user", args("id", "old")).text(), `"URI":"/users/PLATFORM-1?projectKey=[redacted]&tenant=acme"`, "X-Next-Cursor")
+}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,7 +52,7 @@ func operationsIn(t *testing.T, path string) (n int) {
 		Paths map[string]map[string]json.RawMessage
 	}](t, must(os.ReadFile(path))).Paths {
 		for key := range item {
-			if strings.Contains(" get put post delete options head patch trace ", " "+key+" ") {
+			if slices.Contains(strings.Fields("get put post delete options head patch trace"), key) {
 				n++
 			}
 		}
@@ -115,4 +116,20 @@ func TestATangledDescriptionStaysSmall(t *testing.T) {
 	equal(t, "the tools", checkTools(t, c)["api"], 2)
 	equal(t, "whether they are small", len(c.request("tools/list", "").body) < 40_000, true)
 	contains(t, d.output.String(), "the farthest of those take any value")
+}
+
+func TestASmallDescriptionCannotStandForAHugeOne(t *testing.T) {
+	t.Parallel()
+	d := configure(t, `mcpServers:
+  aliases: {openapi: {spec: aliases.yaml, baseUrl: 'http://127.0.0.1:1'}}
+  shared: {openapi: {spec: shared.yaml, baseUrl: 'http://127.0.0.1:1'}}`)
+	d.binary = plainBinary
+	long, paths := strings.Repeat("x", 200_000), ""
+	for i := range 1000 {
+		paths += fmt.Sprintf("  /%d: {get: {parameters: [{$ref: '#/p'}]}}\n", i)
+	}
+	d.write("aliases.yaml", "openapi: 3.0.0\na: &a "+long+"\nb: [*a"+strings.Repeat(", *a", 3000)+"]")
+	d.write("shared.yaml", "openapi: 3.0.0\np: {name: p, in: query, description: "+long+"}\npaths:\n"+paths)
+	stdout, _, _ := d.run("check")
+	contains(t, stdout, "aliases: expand to more than", "its tools would take more than 64 MiB")
 }

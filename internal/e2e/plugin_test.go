@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -68,8 +69,12 @@ func TestAPluginGetsOnlyWhatIsListed(t *testing.T) {
 	equal(t, "reading it", do(ada, "read", "/mine/a").text(), "ada<nil>")
 	contains(t, do(bo, "read", "/mine/a").text(), "No such file")
 	put(t, filepath.Dir(must(filepath.Glob(d.dir + "/data/users/*/p/a"))[0]), "out", "-> "+dir)
+	for i := range 10 { // more links than an os.Root follows
+		put(t, filepath.Dir(must(filepath.Glob(d.dir + "/data/users/*/p/a"))[0]), fmt.Sprint("l", i), "-> "+strings.Replace(fmt.Sprint("l", i+1), "l10", "out", 1))
+	}
 	for _, attempt := range [][2]string{
-		{"read", dir + "/secret"}, {"read", "/data/../secret"}, {"read", "/data/out"}, {"read", "/mine/out/secret"}, {"write", "/mine/out/new"}, {"write", "/data/a"}, {"write", "/data/new"}, {"link", "/mine/link"},
+		{"read", dir + "/secret"}, {"read", "/data/../secret"}, {"read", "/data/out"}, {"read", "/mine/out/secret"}, {"read", "/mine/l0/secret"},
+		{"write", "/mine/out/new"}, {"write", "/data/a"}, {"write", "/data/new"}, {"link", "/mine/link"},
 	} {
 		lacks(t, do(ada, attempt[0], attempt[1]).text(), "hunter2", "<nil>")
 	}

@@ -10,9 +10,13 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unicode/utf8"
+
+	"golang.org/x/net/idna"
 )
 
 // ErrPrivate refuses an address that is not on the internet.
@@ -41,9 +45,19 @@ func IsPublic(a netip.Addr) bool {
 		!slices.ContainsFunc(special, func(p netip.Prefix) bool { return p.Contains(a) })
 }
 
+// Dialled returns a host's name as net/http dials it, in lower case, or "" if it is not valid.
+func Dialled(host string) string {
+	if !strings.ContainsFunc(host, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return strings.ToLower(host)
+	} else if name, err := idna.Lookup.ToASCII(host); err == nil {
+		return name
+	}
+	return ""
+}
+
 // lookUp reports whether a host has any address that is public, and any that is not. One that only a proxy can look up has neither.
 func lookUp(ctx context.Context, host string, isPublic func(netip.Addr) bool) (public, private bool) {
-	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", Dialled(host))
 	return slices.ContainsFunc(addresses, isPublic), slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !isPublic(a) })
 }
 
@@ -99,7 +113,7 @@ func (g *Guard) RoundTrip(req *http.Request) (*http.Response, error) {
 		return g.direct.RoundTrip(req)
 	}
 	// A proxy may read a last label that is a number, as in 2130706433 or 0x7f.1, as an address.
-	host := req.URL.Hostname()
+	host := Dialled(req.URL.Hostname())
 	if _, private := lookUp(req.Context(), host, g.Allows); private || net.ParseIP(host) == nil && !publicName.MatchString(host) {
 		return nil, ErrPrivate
 	}

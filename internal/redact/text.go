@@ -137,6 +137,12 @@ const Shortest = 6
 
 // Known returns a function that masks the given secrets, and then what [Text] does.
 func Known(secrets []string) func(string) string {
+	values := Values(secrets)
+	return func(text string) string { return Text(values.Replace(text)) }
+}
+
+// Values masks these secrets, and nothing that only looks like one.
+func Values(secrets []string) *strings.Replacer {
 	secrets = slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, secret := range secrets {
@@ -146,6 +152,5 @@ func Known(secrets []string) func(string) string {
 			}
 		}
 	}
-	replacer := strings.NewReplacer(pairs...)
-	return func(text string) string { return Text(replacer.Replace(text)) }
+	return strings.NewReplacer(pairs...)
 }

@@ -60,6 +60,14 @@ func (c *Conn) Receive(into any) error {
 	return nil
 }
 
+// Ask sends a message, and reads the answer.
+func (c *Conn) Ask(message, answer any) error {
+	if err := c.Send(message); err != nil {
+		return err
+	}
+	return c.Receive(answer)
+}
+
 // ErrMemory and ErrTime say why a worker has ended.
 var (
 	ErrMemory = errors.New("it has run out of memory")

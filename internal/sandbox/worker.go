@@ -10,6 +10,7 @@ import (
 	"runtime/metrics"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -38,41 +39,55 @@ func Main(args []string, jobs []Job) {
 	os.Exit(1)
 }
 
-// Confine has the system refuse the worker much more than its memory, beyond what it has now. Only Linux can.
-// That stops one huge allocation, which [Watch] would see too late.
-func Confine() {
+// Serve answers one task after another. On Linux the system then refuses the worker much more than its memory,
+// beyond what it has now. That stops one huge allocation, which [Watch] would see too late.
+func Serve[Task, Answer any](conn *Conn, do func(Task) Answer) error {
 	const slack = 192 << 20 // Go maps its heap in large pieces, and frees it late
-	limitData(2*memory + slack)
+	for limitData(2*memory + slack); ; {
+		var task Task
+		if err := conn.Receive(&task); err != nil {
+			return err
+		} else if err := conn.Send(do(task)); err != nil {
+			return err
+		}
+	}
 }
 
-// OutOfTime ends the worker, and the gateway gets [ErrTime].
-func OutOfTime() { os.Exit(exitTime) }
-
-// Watch ends the worker if its heap passes its memory, or if so much time goes by, before stop is called.
-func Watch(within time.Duration) (stop func()) {
+// Watch ends the worker if its heap passes its memory, or its [CPUTime] passes until, by the time that stop is called.
+func Watch(until time.Duration) (stop func()) {
 	const interval = 10 * time.Millisecond
-	began, stopped, ticker := time.Now(), make(chan struct{}), time.NewTicker(interval)
+	var mu sync.Mutex
+	var timer *time.Timer
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(interval, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if timer != nil {
+			enforce(until)
+			timer.Reset(interval)
+		}
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		timer.Stop()
+		timer = nil
+		enforce(until)
+	}
+}
+
+func enforce(until time.Duration) {
 	isFull := func() bool {
 		heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 		metrics.Read(heap)
 		return heap[0].Value.Uint64() > uint64(memory)
 	}
-	go func() {
-		defer ticker.Stop()
-		for {
-			select {
-			case <-stopped:
-				return
-			case <-ticker.C:
-			}
-			if time.Since(began) > within {
-				OutOfTime()
-			} else if isFull() {
-				if runtime.GC(); isFull() {
-					os.Exit(exitMemory)
-				}
-			}
+	if CPUTime() > until {
+		os.Exit(exitTime)
+	} else if isFull() {
+		if runtime.GC(); isFull() {
+			os.Exit(exitMemory)
 		}
-	}()
-	return func() { stopped <- struct{}{} }
+	}
 }

@@ -63,14 +63,16 @@ type Request struct {
 	Body   []byte
 	// Trusted has the server's headers and credential go with it.
 	Trusted bool
-	Caller  *wire.Caller // nil for a request of the gateway's own
+	// Query has the parameters of the URL that are kept through a redirect. They are the same in each request that has any.
+	Query  url.Values
+	Caller *wire.Caller // nil for a request of the gateway's own
 }
 
 // Response is the answer to one.
 type Response struct {
 	*http.Response
-	// Mask takes the server's secrets out of a text, the token that went with the request included.
-	Mask func(string) string
+	// Secrets has the server's, and the token that went with the request.
+	Secrets []string
 }
 
 // Path is the gateway as one request's caller may use it. The [wire.Peer] that Handle gets is one.

@@ -7,20 +7,22 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
+	"maps"
 	"mime"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/net/html/charset"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/outbound"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // Safe reports whether an HTTP method only reads.
@@ -36,12 +38,14 @@ func IsTransportHeader(name string) bool {
 	}, name)
 }
 
+var guiding = regexp.MustCompile(`^(Location|Link|Retry-After|Content-Range|Operation-Location)$|Cursor|Continuation|Pagination|-Next|^Next|Total-(Count|Pages)`)
+
 // Head returns a response's status, and the headers that a caller needs to go on.
-func Head(resp *http.Response) string {
+func Head(resp *http.Response, more ...string) string {
 	lines := []string{strings.TrimSpace(fmt.Sprintf("HTTP %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))}
-	for _, name := range []string{"Location", "Link", "Retry-After", "Content-Range", "X-Total-Count", "X-Next-Page", "Operation-Location"} {
-		for _, value := range resp.Header[name] {
-			lines = append(lines, name+": "+value)
+	for _, name := range slices.Sorted(maps.Keys(resp.Header)) {
+		if slices.Contains(more, name) || guiding.MatchString(name) {
+			lines = append(lines, name+": "+wire.Clip(strings.Join(resp.Header[name], ", "), 8<<10))
 		}
 	}
 	return strings.Join(lines, "\n")
@@ -58,13 +62,25 @@ func ReadBody(resp *http.Response, limit config.Size) (_ []byte, whole bool, _ e
 // Decode returns a body in UTF-8, and whether it is text at all.
 func Decode(header http.Header, body []byte) (text []byte, mediaType string, isText bool) {
 	mediaType, parameters, _ := mime.ParseMediaType(header.Get("Content-Type"))
-	declared, err := htmlindex.Get(parameters["charset"])
-	if err != nil || declared == unicode.UTF8 {
-		declared = encoding.Nop
+	declared, name := charset.Lookup(parameters["charset"])
+	if IsHTML(mediaType) && declared == nil && !utf8.Valid(body) { // a page can say it itself
+		declared, name, _ = charset.DetermineEncoding(body, "")
 	}
-	text, _, _ = transform.Bytes(unicode.BOMOverride(declared.NewDecoder()), body) // what cannot be decoded is replaced
+	var decoder transform.Transformer = transform.Nop
+	if declared != nil && name != "utf-8" {
+		decoder = declared.NewDecoder()
+	}
+	text, _, _ = transform.Bytes(unicode.BOMOverride(decoder), body) // what cannot be decoded is replaced
 	textual := strings.HasPrefix(mediaType, "text/") || strings.HasSuffix(mediaType, "json") || strings.HasSuffix(mediaType, "xml")
-	return text, mediaType, textual || declared == encoding.Nop && utf8.Valid(body) && bytes.IndexByte(body, 0) < 0
+	return text, mediaType, textual || utf8.Valid(body) && bytes.IndexByte(body, 0) < 0
+}
+
+// Loss returns a remark, to follow a status, if a decoded text has bytes that a result cannot carry.
+func Loss(text []byte) string {
+	if utf8.Valid(text) {
+		return ""
+	}
+	return "\nSome bytes of the response are not UTF-8, and it names no other charset: each is shown as \uFFFD."
 }
 
 // Fetched is a document from a URL.
@@ -80,6 +96,9 @@ var seed = maphash.MakeSeed()
 // Version returns a number that changes with the content.
 func Version(content []byte) uint64 { return maphash.Bytes(seed, content) }
 
+// ErrElsewhere is the error for a document that has moved.
+var ErrElsewhere = errors.New("it redirects to another origin")
+
 // Fetch gets a document for the gateway itself. Its errors are for the operator, and do not have the URL.
 func (e *Env) Fetch(ctx context.Context, address *url.URL, trusted bool, accept string, limit config.Size) (*Fetched, error) {
 	resp, err := e.Send(ctx, Request{Method: http.MethodGet, URL: address, Trusted: trusted, Header: http.Header{"Accept": {accept}}})
@@ -89,7 +108,7 @@ func (e *Env) Fetch(ctx context.Context, address *url.URL, trusted bool, accept 
 	body, whole, err := ReadBody(resp.Response, limit)
 	switch to, _ := resp.Location(); {
 	case resp.StatusCode/100 == 3 && to != nil:
-		return nil, fmt.Errorf("it redirects to %s, which is another origin: give that URL itself", Shown(to))
+		return nil, fmt.Errorf("%w: if %s is right, give that URL itself", ErrElsewhere, Shown(to))
 	case resp.StatusCode != http.StatusOK:
 		return nil, outbound.Status(resp.StatusCode)
 	case err != nil:
@@ -102,7 +121,7 @@ func (e *Env) Fetch(ctx context.Context, address *url.URL, trusted bool, accept 
 
 // Shown returns a URL without the parts that may be secret.
 func Shown(u *url.URL) string {
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
 }
 
 // SameOrigin reports whether two URLs have one scheme, host and port.

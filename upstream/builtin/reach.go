@@ -61,7 +61,7 @@ func checkRedirect(next *http.Request, earlier []*http.Request) error {
 	switch first := earlier[0]; {
 	case len(earlier) > most:
 		return Mistakef("the URL redirects more than %d times", most)
-	case !SameOrigin(first.URL, next.URL) && !Safe(next.Method):
+	case !SameOrigin(first.URL, next.URL) && (!Safe(next.Method) || next.ContentLength != 0):
 		return http.ErrUseLastResponse // a body is for the origin that it was sent to
 	case !SameOrigin(first.URL, next.URL): // any other header may be a credential
 		next.Header = http.Header{"Accept": first.Header["Accept"], "User-Agent": first.Header["User-Agent"]}

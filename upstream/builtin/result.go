@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"math"
 	"strings"
 	"unicode/utf8"
 
@@ -51,21 +52,55 @@ type Paging struct {
 	Length uint `json:"length,omitzero" jsonschema:"The most bytes to return; by default 50000"`
 }
 
-// page returns the blocks for that part: the text, and a notice if there is more.
-func (p Paging) page(text []byte) ([]wire.Object, error) {
+// Page returns a tool's result that is a part of a text, and then any remarks. A script gets all of the text unless it asks for less.
+func (c Call) Page(p Paging, text []byte, remarks ...wire.Object) (wire.Result, error) {
 	if p.Offset > uint(len(text)) {
-		return nil, Mistakef("the offset is past the end of the text, which has %d bytes", len(text))
+		return wire.Result{}, Mistakef("the offset is past the end of the text, which has %d bytes", len(text))
+	} else if p.Length == 0 && c.Via != wire.Script {
+		p.Length = pageSize
 	}
 	from := int(p.Offset)
 	for from > 0 && from < len(text) && !utf8.RuneStart(text[from]) {
 		from--
 	}
-	part := Start(text[from:], int(min(max(cmp.Or(p.Length, pageSize), utf8.UTFMax), uint(len(text)))))
+	part := Start(text[from:], int(min(max(cmp.Or(p.Length, math.MaxInt), utf8.UTFMax), uint(len(text)))))
 	blocks := []wire.Object{wire.TextBlock(string(part))}
 	if to := from + len(part); to < len(text) {
-		blocks = append(blocks, wire.TextBlock(fmt.Sprintf("[Truncated: these are bytes %d to %d of %d. For the rest, call again with offset %d.]", from, to, len(text), to)))
+		blocks = append(blocks, c.Remark(fmt.Sprintf("[Truncated: these are bytes %d to %d of %d. For the rest, call again with offset %d.]", from, to, len(text), to)))
 	}
-	return blocks, nil
+	return Blocks(append(blocks, remarks...)...), nil
+}
+
+const remarkKey = "mcp-gateway/cut"
+
+// Remark returns a block of text that is about a result, and no part of it.
+func (c Call) Remark(text string) wire.Object { return c.remark(text, "false") }
+
+// Cut returns the remark that a result is not whole.
+func (c Call) Cut(text string) wire.Object { return c.remark(text, "true") }
+
+// remark marks one for a script, which cannot tell it by reading.
+func (c Call) remark(text, cut string) wire.Object {
+	if c.Via != wire.Script {
+		return wire.TextBlock(text)
+	}
+	return wire.TextBlock(text).With("_meta", wire.Object{wire.Field(remarkKey, wire.Value(cut))}.Value())
+}
+
+// IsRemark reports whether a block that a script's call has returned is a remark, and whether it says that the result is cut.
+func IsRemark(block wire.Object) (remark, cut bool) {
+	meta := block.Child("_meta")
+	return meta.Has(remarkKey), meta.True(remarkKey)
+}
+
+// Plain returns a string's text, nothing for null, and any other value as JSON. A number keeps its digits.
+func Plain(v wire.Value) string {
+	if text, isString := wire.Unquote(v); isString || v == nil || v.Kind() == 'n' {
+		return text
+	}
+	v = v.Clone()
+	_ = v.Compact() // it is valid
+	return string(v)
 }
 
 // Start returns up to so many bytes of a text. It ends after a paragraph or a line if one ends in their second half.
@@ -89,10 +124,4 @@ func Start(text []byte, most int) []byte {
 // Line returns a text as one line of at most so many bytes.
 func Line(text string, most int) string {
 	return wire.Clip(strings.Join(strings.Fields(text[:min(len(text), 4*most)]), " "), most)
-}
-
-// Result returns a tool's result that is that part, and then any other blocks.
-func (p Paging) Result(text []byte, after ...wire.Object) (wire.Result, error) {
-	blocks, err := p.page(text)
-	return Blocks(append(blocks, after...)...), err
 }

@@ -53,16 +53,11 @@ type Tool struct {
 	Run func(ctx context.Context, call Call, arguments wire.Value) (wire.Result, error) `json:"-"`
 }
 
-// Scalar is an argument that is kept as it was written.
-type Scalar struct{ wire.Value }
-
-var scalarSchema = &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-	reflect.TypeFor[Scalar](): {AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}, {Type: "null"}}},
-}}
+var anyValue = &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{reflect.TypeFor[wire.Value](): {}}}
 
 // NewTool returns a tool whose arguments, and their schema, are the fields of A. One with omitzero can be left out.
 func NewTool[A any](name, description string, effect Effect, run func(context.Context, Call, A) (wire.Result, error)) Tool {
-	schema, err := jsonschema.For[A](scalarSchema)
+	schema, err := jsonschema.For[A](anyValue)
 	if err != nil {
 		panic(err) // which no config can bring about
 	}

@@ -49,6 +49,9 @@ func Unchanged(before, now fs.FileInfo) bool {
 // maxWalked bounds a walk, which links can make long in a small tree.
 const maxWalked = 200_000
 
+// LongestPath bounds how deep a tree is followed, since each name below repeats the path.
+const LongestPath = 1024
+
 // ErrTooMany ends a walk at that bound.
 var ErrTooMany = fmt.Errorf("it has more than %d files and folders", maxWalked)
 
@@ -57,6 +60,8 @@ type Walker struct {
 	Root *os.Root
 	// Hidden has it visit names that start with a dot.
 	Hidden bool
+	// Shuns, unless it is nil, names the links that it is not to follow.
+	Shuns func(name string) bool
 	// Visit gets each file and folder. For a folder it can return [fs.SkipDir].
 	Visit func(name string, info fs.FileInfo) error
 	// Unreadable gets each folder below the first that cannot be read.
@@ -72,6 +77,8 @@ func (w *Walker) Walk(ctx context.Context, folder string) error {
 	var entries []fs.DirEntry
 	if err == nil && !self.IsDir() {
 		err = syscall.ENOTDIR
+	} else if len(folder) > LongestPath {
+		err = syscall.ENAMETOOLONG
 	} else if err == nil && !slices.ContainsFunc(w.above, func(other fs.FileInfo) bool { return os.SameFile(self, other) }) {
 		entries, err = fs.ReadDir(w.Root.FS(), folder)
 	}
@@ -100,6 +107,9 @@ func (w *Walker) Walk(ctx context.Context, folder string) error {
 func (w *Walker) visit(ctx context.Context, name string, entry fs.DirEntry) error {
 	info, gone := entry.Info()
 	if entry.Type() == fs.ModeSymlink {
+		if w.Shuns != nil && w.Shuns(name) {
+			return nil
+		}
 		info, gone = w.Root.Stat(name)
 	}
 	if gone != nil || !info.IsDir() && !info.Mode().IsRegular() {

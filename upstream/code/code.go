@@ -16,7 +16,12 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/builtin"
 )
 
-// task starts a script. The worker answers it, and each reply, with a step.
+// message starts a script, or goes on with it. The worker answers each with a step.
+type message struct {
+	Task  *task
+	Reply reply
+}
+
 type task struct {
 	Source string
 	Limits config.Code
@@ -36,6 +41,7 @@ type call struct {
 	ID        int
 	Tool      string
 	Arguments []byte
+	Raw       bool // it wants the whole result
 }
 
 // reply ends a call.
@@ -53,7 +59,8 @@ type server struct {
 }
 
 const description = `Run JavaScript that calls your other tools, to chain, loop or filter in one step. The code is the body of an async function: ` +
-	`"await tools.NAME(arguments)" or "await tools['NAME'](arguments)" gives a tool's result (parsed, if it is JSON) and throws if the tool fails. ` +
+	`"await tools.NAME(arguments)" or "await tools['NAME'](arguments)" gives a tool's result (parsed, if it is JSON) and throws if the tool fails or its result is cut short; ` +
+	`"tools.NAME.raw(arguments)" gives the whole MCP result. ` +
 	`Promise.all makes calls at once. What you return, and console.log, is the output. Integers beyond 2^53 are BigInts. ` +
 	`There is no fetch, import, file or timer. A run can make %d calls and compute for %v.`
 
@@ -96,10 +103,9 @@ func (s *server) run(ctx context.Context, c builtin.Call, args struct {
 }
 
 func (r *run) converse(ctx context.Context, conn *sandbox.Conn, first task) error {
-	for err := conn.Send(first); ; {
-		if r.last = (step{}); err == nil {
-			err = conn.Receive(&r.last)
-		}
+	for m := (message{Task: &first}); ; {
+		r.last = step{}
+		err := conn.Ask(m, &r.last)
 		if r.log.WriteString(r.last.Log); err != nil || r.last.Done {
 			return err
 		}
@@ -108,39 +114,45 @@ func (r *run) converse(ctx context.Context, conn *sandbox.Conn, first task) erro
 			r.running, r.begun = r.running+1, append(r.begun, next.Tool)
 			r.work.Go(func() {
 				result, err := r.Path.CallTool(ctx, next.Tool, next.Arguments)
-				r.replies <- replyTo(next.ID, result, err)
+				r.replies <- replyTo(next, result, err)
 			})
 		}
 		r.running--
-		err = conn.Send(<-r.replies) // a script that is not done waits for one
+		m = message{Reply: <-r.replies} // a script that is not done waits for one
 	}
 }
 
 // replyTo gives a script the most useful form of a result.
-func replyTo(id int, result wire.Result, err error) reply {
+func replyTo(c call, result wire.Result, err error) reply {
 	if err != nil {
-		return reply{ID: id, Text: wire.AsError(err).Message, Failed: true}
+		return reply{ID: c.ID, Text: wire.AsError(err).Message, Failed: true}
+	} else if c.Raw {
+		return reply{ID: c.ID, Text: string(result.Fields.Value()), IsJSON: true}
 	}
 	blocks, _ := wire.ParseObjects(result.Fields.Get("content"))
 	var texts []string
+	others, failed := false, result.Fields.True("isError")
 	for _, block := range blocks {
-		if block.Text("type") == "text" {
+		switch remark, cut := builtin.IsRemark(block); {
+		case cut && !failed:
+			return reply{ID: c.ID, Text: "the result is not whole, so only .raw gives it: " + block.Text("text"), Failed: true}
+		case block.Text("type") != "text":
+			others = true
+		case !remark || failed:
 			texts = append(texts, block.Text("text"))
 		}
 	}
 	switch all := strings.Join(texts, "\n"); {
-	case result.Fields.True("isError"):
-		return reply{ID: id, Text: all, Failed: true}
+	case failed:
+		return reply{ID: c.ID, Text: all, Failed: true}
 	case result.Fields.Has("structuredContent"):
-		return reply{ID: id, Text: string(result.Fields.Get("structuredContent")), IsJSON: true}
-	case len(texts) < len(blocks):
-		return reply{ID: id, Text: string(result.Fields.Get("content")), IsJSON: true}
-	case texts != nil && isDocument(texts[0]) && !slices.ContainsFunc(texts[1:], isDocument): // the others are remarks, such as an HTTP status
-		return reply{ID: id, Text: texts[0], IsJSON: true}
+		return reply{ID: c.ID, Text: string(result.Fields.Get("structuredContent")), IsJSON: true}
+	case others:
+		return reply{ID: c.ID, Text: string(result.Fields.Get("content")), IsJSON: true}
 	case len(texts) > 1 && !slices.ContainsFunc(texts, func(text string) bool { return !isDocument(text) }):
-		return reply{ID: id, Text: "[" + strings.Join(texts, ",") + "]", IsJSON: true}
+		return reply{ID: c.ID, Text: "[" + strings.Join(texts, ",") + "]", IsJSON: true}
 	default:
-		return reply{ID: id, Text: all}
+		return reply{ID: c.ID, Text: all, IsJSON: isDocument(all)}
 	}
 }
 
@@ -152,7 +164,7 @@ func isDocument(text string) bool {
 func (r *run) result(err error) (wire.Result, error) {
 	var made string
 	if r.begun != nil {
-		made = fmt.Sprintf(". It had made %d calls, which are not undone: %s", len(r.begun), wire.Clip(strings.Join(r.begun, ", "), 1000))
+		made = fmt.Sprintf(". It had made %d calls, and what they did is not undone: %s", len(r.begun), wire.Clip(strings.Join(r.begun, ", "), 1000))
 	}
 	switch {
 	case errors.Is(err, sandbox.ErrTime):

@@ -8,14 +8,17 @@
   const placeOf = (error) => /script:(\d+)/.exec(error?.stack)?.[1];
 
   globalThis.console = { log: print, info: print, warn: print, error: print, debug: print };
+  Number.prototype.toLocaleString = function () { return String(this); }; // the engine's takes a locale for a radix
+
+  const caller = (name, raw) => (args) => {
+    const error = new Error(); // made here, where the script's line is known
+    return new Promise((resolve, reject) => {
+      call(name, stringify(args ?? {}, exact), raw, resolve, (message) => reject(Object.assign(error, { message, tool: name })));
+    });
+  };
   globalThis.tools = new Proxy({}, {
     // An object with a "then" is taken for a promise.
-    get: (_, name) => (typeof name !== "string" || name === "then" || name === "toJSON" ? undefined : (args) => {
-      const error = new Error(); // made here, where the script's line is known
-      return new Promise((resolve, reject) => {
-        call(name, stringify(args ?? {}, exact), resolve, (message) => reject(Object.assign(error, { message, tool: name })));
-      });
-    }),
+    get: (_, name) => (typeof name !== "string" || name === "then" || name === "toJSON" ? undefined : Object.assign(caller(name, false), { raw: caller(name, true) })),
   });
 
   return async (script) => {

@@ -1,7 +1,6 @@
 package code
 
 import (
-	"cmp"
 	_ "embed"
 	"encoding/json/jsontext"
 	"errors"
@@ -26,17 +25,20 @@ var preludeSource string
 
 func work(conn *sandbox.Conn) error {
 	prelude := goja.MustCompile("prelude", preludeSource, true)
-	sandbox.Confine()
-	for {
-		var t task
-		if err := conn.Receive(&t); err != nil {
-			return err
+	var s *script
+	return sandbox.Serve(conn, func(m message) step {
+		if m.Task != nil {
+			s = &script{task: *m.Task, vm: goja.New(), waiting: map[int]settlers{}, unhandled: map[*goja.Promise]bool{}, until: sandbox.CPUTime() + m.Task.Limits.CPUTime}
+			s.compute(func() error { return s.start(prelude) })
+		} else {
+			s.compute(func() error { return s.settle(m.Reply) })
 		}
-		s := &script{task: t, vm: goja.New(), waiting: map[int]settlers{}, unhandled: map[*goja.Promise]bool{}, left: t.Limits.CPUTime}
-		if err := s.run(conn, prelude); err != nil {
-			return err
+		next := s.step
+		if next.Done {
+			s = nil
 		}
-	}
+		return next
+	})
 }
 
 // script is one, in an engine of its own.
@@ -45,7 +47,8 @@ type script struct {
 	vm      *goja.Runtime
 	step    step
 	waiting map[int]settlers
-	left    time.Duration
+	until   time.Duration // of the worker's CPU time
+	show    goja.Callable
 	log     strings.Builder // of this step
 	// unhandled has the promises that have failed with nothing to catch that.
 	unhandled map[*goja.Promise]bool
@@ -58,27 +61,10 @@ type script struct {
 
 type settlers struct{ resolve, reject goja.Callable }
 
-func (s *script) run(conn *sandbox.Conn, prelude *goja.Program) error {
-	s.vm.SetParserOptions(parser.WithDisableSourceMaps) // or a comment could have a file read
-	s.vm.SetMaxCallStackSize(5000)
-	s.vm.SetPromiseRejectionTracker(s.track)
-	for do := func() error { return s.start(prelude) }; ; {
-		s.compute(do)
-		if err := conn.Send(s.step); err != nil || s.step.Done {
-			return err
-		}
-		var r reply
-		if err := conn.Receive(&r); err != nil {
-			return err
-		}
-		do = func() error { return s.settle(r) }
-	}
-}
-
 // compute runs the script until it waits, and makes the step. One that has returned is done when its calls are.
 func (s *script) compute(do func() error) {
 	s.step = step{}
-	began, stop := time.Now(), sandbox.Watch(s.left)
+	stop := sandbox.Watch(s.until)
 	err := do()
 	if err != nil {
 		s.thrown = explain(err)
@@ -86,9 +72,6 @@ func (s *script) compute(do func() error) {
 		s.thrown = s.unfinished()
 	}
 	stop()
-	if s.left -= time.Since(began); s.left < 0 {
-		sandbox.OutOfTime()
-	}
 	if s.thrown != "" || len(s.waiting) == 0 {
 		s.step = step{Done: true, Output: s.output, Thrown: wire.Clip(s.thrown, 16<<10)}
 	}
@@ -102,9 +85,11 @@ func (s *script) unfinished() string {
 		return "it waits for a promise that nothing will settle"
 	}
 	for promise := range s.unhandled {
-		var reason string
-		_ = s.vm.Try(func() { reason = promise.Result().String() }) // which runs the script's own code
-		return "nothing has awaited a promise that failed: " + reason
+		reason, err := s.show(goja.Undefined(), promise.Result()) // which runs the script's own code
+		if err != nil {
+			return explain(err)
+		}
+		return "nothing has awaited a promise that failed: " + reason.String()
 	}
 	return ""
 }
@@ -121,10 +106,17 @@ func explain(err error) string {
 	} else if _, ok := errors.AsType[*goja.StackOverflowError](err); ok {
 		return "its functions call each other too deeply"
 	}
-	return cmp.Or(err.Error(), "an empty error")
+	if _, thrown := errors.AsType[*goja.Exception](err); thrown { // whose text the script's own code would make
+		return "it has thrown a value that cannot be shown"
+	}
+	return err.Error()
 }
 
 func (s *script) start(prelude *goja.Program) error {
+	s.vm.SetParserOptions(parser.WithDisableSourceMaps) // or a comment could have a file read
+	s.vm.SetMaxCallStackSize(5000)
+	s.vm.SetPromiseRejectionTracker(s.track)
+	s.show, _ = goja.AssertFunction(s.vm.Get("String"))
 	invoke := func(function goja.Value, args ...goja.Value) (goja.Value, error) {
 		if callable, ok := goja.AssertFunction(function); ok {
 			return callable(goja.Undefined(), args...)
@@ -138,7 +130,15 @@ func (s *script) start(prelude *goja.Program) error {
 	if err != nil {
 		return err
 	}
-	body, err := s.vm.RunScript("script", "(async function () {"+s.Source+"\n})")
+	parsed, err := goja.Parse("script", "(async function () {"+s.Source+"\n})", parser.WithDisableSourceMaps)
+	var program *goja.Program
+	var body goja.Value
+	if err == nil {
+		program, err = goja.CompileAST(parsed, false)
+	}
+	if err == nil {
+		body, err = s.vm.RunProgram(program)
+	}
 	if err == nil {
 		_, err = invoke(runner, body)
 	}
@@ -146,7 +146,7 @@ func (s *script) start(prelude *goja.Program) error {
 }
 
 // call stops the script at a cap, which it must not be able to catch.
-func (s *script) call(tool, arguments string, resolve, reject goja.Callable) {
+func (s *script) call(tool, arguments string, raw bool, resolve, reject goja.Callable) {
 	switch {
 	case s.calls == s.Limits.MaxCalls:
 		s.vm.Interrupt(fmt.Sprintf("it can make %d calls (maxCalls)", s.calls))
@@ -156,7 +156,7 @@ func (s *script) call(tool, arguments string, resolve, reject goja.Callable) {
 		panic(s.vm.NewTypeError("the arguments of %s must be one object", tool))
 	default:
 		s.calls++
-		s.waiting[s.calls], s.step.Calls = settlers{resolve, reject}, append(s.step.Calls, call{s.calls, tool, []byte(arguments)})
+		s.waiting[s.calls], s.step.Calls = settlers{resolve, reject}, append(s.step.Calls, call{s.calls, tool, []byte(arguments), raw})
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json/v2"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -33,12 +34,16 @@ type dialect struct {
 	// tables returns the name, the kind and the comment of each. definition returns the lines that describe the one named by each of its parameters.
 	tables, definition string
 	parameters         int
+	opening            *regexp.Regexp
+	refuse             func(firstWord string, s statement) error
 }
 
 type statement struct {
 	SQL    string
 	Params []wire.Value
 	Writes bool
+	// Trial has it only prepared.
+	Trial bool
 
 	MaxRows  int
 	MaxBytes config.Size
@@ -89,6 +94,14 @@ func (s *server) List(ctx context.Context) (*builtin.Offer, error) {
 		return nil, err
 	}
 	offer := s.Offer()
+	for _, name := range slices.Sorted(maps.Keys(s.config.Queries)) {
+		q := s.config.Queries[name]
+		trial := ownStatement(q.SQL, slices.Repeat([]wire.Value{wire.Value("null")}, len(q.Parameters))...)
+		trial.Writes, trial.Trial = q.Writes, true
+		if _, err := s.engine.run(ctx, trial); err != nil {
+			offer.Warn("the query %s would fail: %s", name, builtin.Line(err.Error(), 500))
+		}
+	}
 	for _, t := range tables {
 		offer.Add(wire.Resource, wire.Text("uri", tableURI+url.PathEscape(t[0])), wire.Text("name", t[0]),
 			wire.Text("description", strings.TrimSpace("The definition of the "+t[1]+" "+t[0]+". "+t[2])), wire.Text("mimeType", "text/plain"))
@@ -141,33 +154,17 @@ func (s *server) describe(ctx context.Context, name string) (string, error) {
 	return strings.Join(slices.Concat(rows...), "\n"), err
 }
 
-// opening matches a statement up to its first word. A comment that MySQL would run counts as no comment.
-var opening = regexp.MustCompile(`^(?:[\s(]|--(?:[ \t][^\n]*)?\r?\n|/\*\*/|/\*(?:[^!M*]|M[^!*])(?s:.*?)\*/)*`)
-
-// firstWord returns that of a statement in upper case, or "" if it cannot be sure of it.
-func firstWord(sql string) string {
-	rest := sql[len(opening.FindString(sql)):]
-	if end := strings.IndexFunc(rest, func(r rune) bool { return r|0x20 < 'a' || r|0x20 > 'z' }); end >= 0 {
-		rest = rest[:end]
-	}
-	return strings.ToUpper(rest)
-}
-
-// sessionWords start the statements that are about later ones. To let them succeed would have a caller think that a change can be undone.
-var sessionWords = []string{"BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "SAVEPOINT", "RELEASE", "XA", "SET", "USE"}
-
-func (s *server) run(ctx context.Context, sql string, params []wire.Value, writes bool) (wire.Result, error) {
-	const longest = 1 << 20
-	if len(sql) > longest {
-		return wire.Result{}, wire.Limited("a statement can have %v: give large values as params", config.Size(longest))
-	} else if word := firstWord(sql); slices.Contains(sessionWords, word) {
-		return wire.Result{}, builtin.Mistakef("%s cannot be used: each call is one statement, in a session and a transaction of its own", word)
-	} else if strings.TrimSpace(sql) == "" || strings.Contains(sql, "\x00") {
-		return wire.Result{}, builtin.Mistake("the statement is empty, or holds a NUL character")
-	}
-	t, err := s.engine.run(ctx, statement{sql, params, writes, s.config.MaxRows, s.config.MaxBytes})
-	if err != nil {
+// run returns a statement's table as a tool's result.
+func (s *server) run(ctx context.Context, call builtin.Call, st statement) (wire.Result, error) {
+	st.MaxRows, st.MaxBytes = s.config.MaxRows, s.config.MaxBytes
+	t, err := s.engine.run(ctx, st)
+	switch {
+	case err != nil:
 		return wire.Result{}, err
+	case t.Truncated != "" && t.Count == 0 && !st.Writes:
+		return wire.Result{}, wire.Limited("the database's answer has %s before the end of its first row: select less", t.Truncated)
+	case t.Truncated != "" && call.Via == wire.Script:
+		return builtin.Blocks(wire.TextBlock(string(t.json())), call.Cut("it has "+t.Truncated)), nil
 	}
 	return builtin.Text(string(t.json())), nil
 }

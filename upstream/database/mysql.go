@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net"
@@ -25,7 +26,7 @@ import (
 const inDatabase = `table_schema = DATABASE() AND table_name = ?`
 
 var mysqlDialect = dialect{
-	placeholders: "?",
+	placeholders: "?; write CAST(? AS DECIMAL(65,30)) for an exact number",
 	tables: `SELECT CAST(table_name AS CHAR), IF(table_type = 'VIEW', 'view', 'table'), CAST(IF(table_type = 'VIEW', '', table_comment) AS CHAR)
 		FROM information_schema.tables WHERE table_schema = DATABASE() ORDER BY 1`,
 	definition: `SELECT line FROM (
@@ -41,7 +42,7 @@ var mysqlDialect = dialect{
 				'(', GROUP_CONCAT(referenced_column_name ORDER BY ordinal_position SEPARATOR ', '), ')') AS CHAR)
 				FROM information_schema.key_column_usage WHERE ` + inDatabase + ` AND referenced_table_name IS NOT NULL GROUP BY constraint_name
 		) AS parts ORDER BY part, place, line`,
-	parameters: 4,
+	parameters: 4, opening: mysqlOpening, refuse: refuseMySQL,
 }
 
 const (
@@ -60,10 +61,9 @@ func tlsFor(env *builtin.Env, host string) *tls.Config {
 
 // mySQL opens a connection for each call, since the driver cannot clear what a session keeps: variables, locks and warnings.
 type mySQL struct {
-	db  *sql.DB
-	err error // why there is none
-	// privileged is set if the account may be one that can write files.
-	privileged bool
+	db     *sql.DB
+	err    error // why there is none
+	writes bool
 }
 
 func newMySQL(env *builtin.Env) *mySQL {
@@ -71,11 +71,12 @@ func newMySQL(env *builtin.Env) *mySQL {
 	c, options := mysql.NewConfig(), u.Query()
 	c.User, c.DBName, c.Timeout, c.Logger = u.User.Username(), strings.Trim(u.Path, "/"), connectTimeout, new(mysql.NopLogger)
 	c.Passwd, _ = u.User.Password()
+	c.Passwd = cmp.Or(env.Database.Password, c.Passwd)
 	c.Net, c.Addr, c.DialFunc = "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306")), dialMetered
 	if c.TLS, c.TLSConfig = tlsFor(env, u.Hostname()), cmp.Or(options.Get("tls"), "preferred"); options.Has("socket") {
 		c.Net, c.Addr, c.TLSConfig = "unix", options.Get("socket"), options.Get("tls")
 	}
-	m := &mySQL{privileged: env.Database.AllowPrivileged}
+	m := &mySQL{writes: env.Database.Writes}
 	connector, err := mysql.NewConnector(c)
 	if options.Del("tls"); err != nil || len(options) > 1 || len(options) == 1 && !options.Has("socket") {
 		m.err = errors.New("database.url takes only the options socket, and tls with true, preferred, skip-verify or false")
@@ -119,7 +120,6 @@ func (c metered) Read(b []byte) (int, error) {
 
 var (
 	globalGrant = regexp.MustCompile(`^GRANT (.+?) ON \*\.\* TO `)
-	intoFile    = regexp.MustCompile(`(?i)(outfile|dumpfile)\b`)
 	// readingWords start the statements that cannot hold another, end a transaction or change its mode.
 	readingWords = []string{"SELECT", "WITH", "VALUES", "TABLE", "SHOW", "DESCRIBE", "DESC", "EXPLAIN"}
 )
@@ -135,13 +135,24 @@ func (m *mySQL) reachesFiles(ctx context.Context) (string, error) {
 			}
 		}
 	}
+	if err != nil || !m.writes {
+		return "", err
+	}
+	// A statement that may write can take a role, whose rights cannot be seen from here. Old servers have no roles.
+	roles, err := texts(m.run(ctx, ownStatement(`SELECT CAST(role_name AS CHAR) FROM information_schema.applicable_roles
+		WHERE role_name NOT IN (SELECT role_name FROM information_schema.enabled_roles WHERE role_name IS NOT NULL)`)))
+	if _, unknown := errors.AsType[builtin.Mistake](err); unknown {
+		return "", nil
+	} else if len(roles) > 0 {
+		return "can take the role " + roles[0][0] + ", which is not its default and may have FILE", nil
+	}
 	return "", err
 }
 
 func (m *mySQL) run(ctx context.Context, s statement) (*table, error) {
 	if m.err != nil {
 		return nil, builtin.Outage{Cause: m.err}
-	} else if !s.Writes && (!slices.Contains(readingWords, firstWord(s.SQL)) || m.privileged && intoFile.MatchString(s.SQL)) {
+	} else if !s.Writes && !slices.Contains(readingWords, firstWord(mysqlOpening, s.SQL)) {
 		return nil, errNoRows
 	}
 	left, perRow := new(atomic.Int64), int64(s.MaxBytes)+1<<20
@@ -165,14 +176,13 @@ func (m *mySQL) run(ctx context.Context, s statement) (*table, error) {
 		return nil, builtin.Outage{Cause: err}
 	}
 	t := &table{limits: s}
-	if err = readMySQL(ctx, conn, t, func() { left.Store(perRow) }); left.Load() < 0 && !s.Writes {
+	if s.Trial {
+		return t, mysqlError(conn.Raw(func(raw any) error { return tryMySQL(raw.(driver.Conn), s) }), false)
+	} else if err = readMySQL(ctx, conn, t, func() { left.Store(perRow) }); left.Load() < 0 && !s.Writes {
 		t.overflow()
 	}
 	if err == nil && s.Writes {
-		err = conn.QueryRowContext(ctx, "SELECT GREATEST(ROW_COUNT(), 0), LAST_INSERT_ID()").Scan((*[]byte)(&t.Changed), (*[]byte)(&t.LastID))
-	}
-	if err == nil && s.Writes && t.Columns != nil { // of which it counts none
-		t.Changed = nil
+		err = commitMySQL(ctx, conn, t)
 	}
 	cut := t.Truncated != "" && !s.Writes
 	if cut || ctx.Err() != nil { // the server does not notice a closed connection until it writes
@@ -180,28 +190,61 @@ func (m *mySQL) run(ctx context.Context, s statement) (*table, error) {
 		defer cancel()
 		_, _ = m.db.ExecContext(ctx, fmt.Sprint("KILL ", id)) // it may have ended by itself
 	}
-	e, refused := errors.AsType[*mysql.MySQLError](err)
-	switch {
-	case err == nil || cut:
+	if cut {
 		return t, nil
-	case refused:
-		return nil, builtin.Mistake(wire.Clip(e.Error(), longestError))
-	case strings.HasPrefix(err.Error(), "sql: expected "): // so many arguments, in an error that has no type
-		return nil, builtin.Mistake("the statement's placeholders and its params differ in number: " + strings.TrimPrefix(err.Error(), "sql: "))
 	}
-	return nil, builtin.Outage{Cause: err, Begun: s.Writes}
+	return t, mysqlError(err, s.Writes)
+}
+
+func tryMySQL(conn driver.Conn, s statement) error {
+	prepared, err := conn.Prepare(s.SQL)
+	if err != nil {
+		return err
+	} else if wanted := prepared.NumInput(); wanted != len(s.Params) {
+		return errParams(wanted, len(s.Params))
+	}
+	return nil
+}
+
+// commitMySQL also ends a transaction that the statement has begun.
+func commitMySQL(ctx context.Context, conn *sql.Conn, t *table) error {
+	var changed []byte
+	if err := conn.QueryRowContext(ctx, "SELECT GREATEST(ROW_COUNT(), 0), LAST_INSERT_ID()").Scan(&changed, (*[]byte)(&t.LastID)); err != nil {
+		return err
+	} else if t.Columns == nil {
+		t.Changed = changed
+	} else if slices.Contains([]string{"INSERT", "REPLACE", "UPDATE", "DELETE"}, firstWord(mysqlOpening, t.limits.SQL)) { // it does not count those that it returns
+		t.Changed = wire.Int(t.offered)
+	}
+	_, err := conn.ExecContext(ctx, "COMMIT")
+	return err
+}
+
+func mysqlError(err error, begun bool) error {
+	e, refused := errors.AsType[*mysql.MySQLError](err)
+	switch _, own := errors.AsType[builtin.Mistake](err); {
+	case err == nil || own:
+		return err
+	case refused:
+		return builtin.Mistake(wire.Clip(e.Error(), longestError))
+	case strings.HasPrefix(err.Error(), "sql: expected "): // so many arguments, in an error that has no type
+		return builtin.Mistake("the statement's placeholders and its params differ in number: " + strings.TrimPrefix(err.Error(), "sql: "))
+	}
+	return builtin.Outage{Cause: err, Begun: begun}
 }
 
 // readMySQL calls gotRow after each. The driver sends one statement, and takes no more.
 func readMySQL(ctx context.Context, conn *sql.Conn, t *table, gotRow func()) error {
 	params := make([]any, len(t.limits.Params))
 	for i, v := range t.limits.Params {
-		if n, ok := asInteger(v); ok {
+		if data, isBytes := bytesOf(v); isBytes {
+			params[i] = data
+		} else if n, ok := asInteger(v); ok {
 			params[i] = n
 		} else if n, err := strconv.ParseUint(string(v), 10, 64); err == nil {
 			params[i] = n
 		} else if v.Kind() != 'n' {
-			params[i] = plain(v)
+			params[i] = builtin.Plain(v)
 		}
 	}
 	ctx, enough := context.WithCancel(ctx)
@@ -215,7 +258,7 @@ func readMySQL(ctx context.Context, conn *sql.Conn, t *table, gotRow func()) err
 	cells := make([]any, len(types))
 	for i, kind := range types {
 		name := strings.ToLower(kind.DatabaseTypeName())
-		t.Columns = append(t.Columns, column{kind.Name(), name})
+		t.addColumn(kind.Name(), name)
 		cells[i] = &mysqlCell{t, strings.HasSuffix(name, "int"), strings.HasSuffix(name, "blob") || strings.HasSuffix(name, "binary") || name == "bit" || name == "geometry"}
 	}
 	for ; rows.Next(); gotRow() {
@@ -228,6 +271,11 @@ func readMySQL(ctx context.Context, conn *sql.Conn, t *table, gotRow func()) err
 		if t.Truncated != "" && !t.limits.Writes {
 			enough() // or closing would read the rest
 			return nil
+		}
+	}
+	for rows.NextResultSet() { // a procedure can fail after it has returned rows
+		for t.Truncated = cmp.Or(t.Truncated, "further sets of rows, of which none is shown"); rows.Next(); {
+			gotRow()
 		}
 	}
 	return rows.Err()
@@ -252,11 +300,12 @@ func (c *mysqlCell) Scan(value any) error {
 	case float64:
 		c.float(v, 64)
 	case []byte:
-		if c.isBinary {
+		switch {
+		case c.isBinary:
 			c.binary(v)
-		} else if c.isInteger && wire.Value(v).IsValid() {
+		case c.isInteger && wire.Value(v).IsValid():
 			c.integer(v)
-		} else {
+		default:
 			c.text(v)
 		}
 	default:

@@ -1,7 +1,9 @@
 package database
 
 import (
+	"bytes"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"strconv"
@@ -24,7 +26,8 @@ var postgresDialect = dialect{
 	tables: `SELECT c.oid::regclass::text, CASE WHEN c.relkind IN ('v', 'm') THEN 'view' ELSE 'table' END, coalesce(obj_description(c.oid, 'pg_class'), '')
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 		WHERE NOT c.relispartition AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema' AND ` + readableRelation + ` ORDER BY 1`,
-	definition: `WITH t AS (SELECT c.oid FROM pg_class c WHERE c.oid = to_regclass($1) AND ` + readableRelation + `)
+	definition: `WITH t AS (SELECT c.oid FROM pg_class c WHERE (c.oid::regclass::text = $1 OR lower($1) IN (lower(c.relname), lower(c.relnamespace::regnamespace || '.' || c.relname))) AND ` + readableRelation + `
+			ORDER BY c.oid::regclass::text <> $1, c.relname <> $1, NOT pg_table_is_visible(c.oid) LIMIT 1)
 		SELECT line FROM (
 			SELECT 0, 0, concat(oid::regclass, ' -- ' || obj_description(oid, 'pg_class')) FROM t
 			UNION ALL SELECT 1, attnum, concat('  ', quote_ident(attname), ' ', format_type(atttypid, atttypmod),
@@ -35,7 +38,7 @@ var postgresDialect = dialect{
 			UNION ALL SELECT 2, 0, '  ' || pg_get_constraintdef(k.oid) FROM t JOIN pg_constraint k ON conrelid = t.oid WHERE contype IN ('p', 'u', 'f', 'c')
 			UNION ALL SELECT 3, 0, pg_get_indexdef(indexrelid) FROM t JOIN pg_index ON indrelid = t.oid WHERE NOT indisprimary
 		) AS lines (part, place, line) ORDER BY part, place, line`,
-	parameters: 1,
+	parameters: 1, opening: standardOpening, refuse: refusePostgres,
 }
 
 // postgresRights looks at each role that the account can take, since one query can take it and use it.
@@ -69,6 +72,9 @@ func newPostgres(env *builtin.Env) *postgres {
 	conn.MaxProtocolMessageBodyLen, conn.RuntimeParams["client_encoding"] = int(env.Database.MaxBytes)+1<<20, "UTF8"
 	if conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = wire.Product
+	}
+	if env.Database.Password != "" {
+		conn.Password = env.Database.Password
 	}
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = connectTimeout
@@ -120,6 +126,8 @@ func (p *postgres) run(ctx context.Context, s statement) (*table, error) {
 		return nil, errNoRows
 	case len(described.ParamOIDs) != len(s.Params):
 		return nil, errParams(len(described.ParamOIDs), len(s.Params))
+	case s.Trial:
+		return new(table), nil
 	}
 	return readPostgres(ctx, conn, held.Conn().TypeMap(), described, s)
 }
@@ -140,13 +148,17 @@ func reset(ctx context.Context, conn *pgconn.PgConn, wrote bool) {
 func readPostgres(ctx context.Context, conn *pgconn.PgConn, types *pgtype.Map, described *pgconn.StatementDescription, s statement) (*table, error) {
 	t, params := &table{limits: s}, make([][]byte, len(s.Params))
 	for _, field := range described.Fields {
-		t.Columns = append(t.Columns, column{field.Name, typeName(types, field.DataTypeOID)})
+		t.addColumn(field.Name, typeName(types, field.DataTypeOID))
 	}
 	for i, v := range s.Params {
+		if data, isBytes := bytesOf(v); isBytes {
+			params[i] = hex.AppendEncode([]byte(`\x`), data)
+			continue
+		}
 		if v.Kind() == '[' && !strings.HasPrefix(typeName(types, described.ParamOIDs[i]), "json") {
 			params[i] = arrayLiteral(v)
 		} else if v.Kind() != 'n' {
-			params[i] = append([]byte{}, plain(v)...)
+			params[i] = append([]byte{}, builtin.Plain(v)...)
 		}
 	}
 	reading, enough := context.WithCancel(ctx)
@@ -187,14 +199,16 @@ func arrayLiteral(v wire.Value) []byte {
 	values, _ := wire.ParseArray(v)
 	items := make([]string, len(values))
 	for i, item := range values {
-		if items[i] = "NULL"; item.Kind() != 'n' {
-			items[i] = `"` + inArray.Replace(plain(item)) + `"`
+		if items[i] = "NULL"; item.Kind() == '[' {
+			items[i] = string(arrayLiteral(item))
+		} else if item.Kind() != 'n' {
+			items[i] = `"` + inArray.Replace(builtin.Plain(item)) + `"`
 		}
 	}
 	return []byte("{" + strings.Join(items, ",") + "}")
 }
 
-// addPostgresRow keeps the database's own text for all but integers, floats and booleans.
+// addPostgresRow keeps the database's own text for all but integers, floats, booleans and bytes.
 func addPostgresRow(t *table, fields []pgconn.FieldDescription, values [][]byte) bool {
 	if !t.beginRow() {
 		return false
@@ -207,6 +221,9 @@ func addPostgresRow(t *table, fields []pgconn.FieldDescription, values [][]byte)
 			t.literal(strconv.FormatBool(string(value) == "t"))
 		case oid == pgtype.Int2OID || oid == pgtype.Int4OID || oid == pgtype.Int8OID:
 			t.integer(value)
+		case oid == pgtype.ByteaOID && bytes.HasPrefix(value, []byte(`\x`)):
+			data, _ := hex.AppendDecode(nil, value[2:])
+			t.binary(data)
 		case (oid == pgtype.Float4OID || oid == pgtype.Float8OID) && wire.Value(value).IsValid():
 			t.literal(string(value))
 		default:

@@ -17,10 +17,10 @@ import (
 )
 
 var sqliteDialect = dialect{
-	placeholders: "?",
+	placeholders: "?; write CAST(? AS INTEGER) for a very large integer",
 	tables:       `SELECT name, type, '' FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY 1`,
 	definition:   `SELECT sql FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE AND sql IS NOT NULL AND type <> 'trigger' ORDER BY type = 'index', name`,
-	parameters:   1,
+	parameters:   1, opening: standardOpening, refuse: refuseSQLite,
 }
 
 // sqliteMemory is what one statement may take.
@@ -58,10 +58,7 @@ func (s *sqlite) reachesFiles(context.Context) (string, error) { return "", nil 
 func (s *sqlite) run(ctx context.Context, st statement) (*table, error) {
 	var answer sqliteAnswer
 	err := s.workers.Run(ctx, func(conn *sandbox.Conn) error {
-		if err := conn.Send(sqliteTask{s.config.File, s.config.Writes, st}); err != nil {
-			return err
-		}
-		return conn.Receive(&answer)
+		return conn.Ask(sqliteTask{s.config.File, s.config.Writes, st}, &answer)
 	})
 	switch {
 	case err != nil:
@@ -81,25 +78,16 @@ func workSQLite(conn *sandbox.Conn) error {
 	if sqlite3.Xsqlite3_config(tls, sqlite3.SQLITE_CONFIG_MEMSTATUS, on) != sqlite3.SQLITE_OK {
 		return errors.New("SQLite cannot count its memory")
 	}
-	for {
-		var task sqliteTask
-		if err := conn.Receive(&task); err != nil {
-			return err
-		}
-		sqlite3.Xsqlite3_hard_heap_limit64(tls, 0) // a PRAGMA can lower either
-		sqlite3.Xsqlite3_soft_heap_limit64(tls, 0)
-		sqlite3.Xsqlite3_hard_heap_limit64(tls, int64(sqliteMemory))
-		var answer sqliteAnswer
+	sqlite3.Xsqlite3_hard_heap_limit64(tls, int64(sqliteMemory))
+	return sandbox.Serve(conn, func(task sqliteTask) sqliteAnswer {
 		t, err := (&session{tls: tls}).run(task)
 		if _, own := errors.AsType[builtin.Outage](err); own {
-			answer.Outage = err.Error()
-		} else if answer.Table = t; err != nil {
-			answer = sqliteAnswer{Mistake: err.Error()}
+			return sqliteAnswer{Outage: err.Error()}
+		} else if err != nil {
+			return sqliteAnswer{Mistake: err.Error()}
 		}
-		if err := conn.Send(answer); err != nil {
-			return err
-		}
-	}
+		return sqliteAnswer{Table: t}
+	})
 }
 
 // session is a connection for one statement.
@@ -153,8 +141,8 @@ func (s *session) run(task sqliteTask) (*table, error) {
 	}
 	prepared, err := s.prepare(st)
 	defer sqlite3.Xsqlite3_finalize(s.tls, prepared)
-	if err != nil {
-		return nil, err
+	if err != nil || st.Trial {
+		return new(table), err
 	}
 	return s.read(prepared, st)
 }
@@ -165,9 +153,9 @@ func (s *session) prepare(st statement) (prepared uintptr, _ error) {
 	if prepared = libc.AtomicLoadPUintptr(out); code != sqlite3.SQLITE_OK {
 		return prepared, s.fault(code)
 	}
-	rest := strings.TrimLeft(libc.GoString(libc.AtomicLoadPUintptr(tail)), "; \t\r\n") + "\n"
+	rest := libc.GoString(libc.AtomicLoadPUintptr(tail))
 	switch wanted := int(sqlite3.Xsqlite3_bind_parameter_count(s.tls, prepared)); {
-	case prepared == 0 || opening.FindString(rest) != rest:
+	case prepared == 0 || standardOpening.FindString(rest) != rest:
 		return prepared, builtin.Mistake("a call takes one statement")
 	case !st.Writes && (sqlite3.Xsqlite3_stmt_readonly(s.tls, prepared) == 0 || sqlite3.Xsqlite3_column_count(s.tls, prepared) == 0):
 		return prepared, errNoRows
@@ -176,11 +164,13 @@ func (s *session) prepare(st statement) (prepared uintptr, _ error) {
 	}
 	for i := 0; i < len(st.Params) && code == sqlite3.SQLITE_OK; i++ {
 		v, place := st.Params[i], int32(i+1)
-		if n, ok := asInteger(v); ok {
+		if data, isBytes := bytesOf(v); isBytes {
+			code = sqlite3.Xsqlite3_bind_blob(s.tls, prepared, place, s.text(string(data)), int32(len(data)), 0)
+		} else if n, ok := asInteger(v); ok {
 			code = sqlite3.Xsqlite3_bind_int64(s.tls, prepared, place, n)
 		} else if n, err := strconv.ParseFloat(string(v), 64); err == nil && !wire.IsLargeInteger(v) {
 			code = sqlite3.Xsqlite3_bind_double(s.tls, prepared, place, n)
-		} else if text := plain(v); v.Kind() != 'n' {
+		} else if text := builtin.Plain(v); v.Kind() != 'n' {
 			code = sqlite3.Xsqlite3_bind_text(s.tls, prepared, place, s.text(text), int32(len(text)), 0)
 		}
 	}
@@ -190,7 +180,7 @@ func (s *session) prepare(st statement) (prepared uintptr, _ error) {
 func (s *session) read(prepared uintptr, st statement) (*table, error) {
 	t := &table{limits: st}
 	for i := range sqlite3.Xsqlite3_column_count(s.tls, prepared) {
-		t.Columns = append(t.Columns, column{libc.GoString(sqlite3.Xsqlite3_column_name(s.tls, prepared, i)), strings.ToLower(libc.GoString(sqlite3.Xsqlite3_column_decltype(s.tls, prepared, i)))})
+		t.addColumn(libc.GoString(sqlite3.Xsqlite3_column_name(s.tls, prepared, i)), libc.GoString(sqlite3.Xsqlite3_column_decltype(s.tls, prepared, i)))
 	}
 	code := sqlite3.Xsqlite3_step(s.tls, prepared)
 	for ; code == sqlite3.SQLITE_ROW; code = sqlite3.Xsqlite3_step(s.tls, prepared) {

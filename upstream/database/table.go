@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -24,6 +25,7 @@ type table struct {
 
 	limits   statement
 	rowStart int
+	offered  int64 // rows, those that were left out included
 }
 
 type column struct {
@@ -31,9 +33,14 @@ type column struct {
 	Type string `json:"type,omitzero"`
 }
 
+// addColumn clips what it is told, since a short statement can give each of thousands a long name.
+func (t *table) addColumn(name, kind string) {
+	t.Columns = append(t.Columns, column{wire.Clip(name, 200), wire.Clip(strings.ToLower(kind), 50)})
+}
+
 // beginRow reports whether there is room for another.
 func (t *table) beginRow() bool {
-	if t.Count == t.limits.MaxRows && t.Truncated == "" {
+	if t.offered++; t.Count == t.limits.MaxRows && t.Truncated == "" {
 		t.Truncated = fmt.Sprintf("more than %d rows (maxRows)", t.Count)
 	}
 	if t.rowStart = len(t.Rows); t.Truncated != "" {
@@ -88,10 +95,9 @@ func (t *table) text(text []byte) {
 	}
 }
 
-// binary adds bytes as PostgreSQL writes them.
 func (t *table) binary(data []byte) {
 	if t.cell(2 * len(data)) {
-		t.Rows = append(hex.AppendEncode(append(t.Rows, `"\\x`...), data), '"')
+		t.Rows = append(hex.AppendEncode(append(t.Rows, `{"hex":"`...), data), `"}`...)
 	}
 }
 
@@ -136,14 +142,6 @@ func (t *table) json() wire.Value {
 		o = append(o, wire.Field("lastInsertId", exact(t.LastID)))
 	}
 	return o.Value()
-}
-
-// plain returns a parameter as text. An array or an object is given as JSON.
-func plain(v wire.Value) string {
-	if text, isString := wire.Unquote(v); isString {
-		return text
-	}
-	return string(v)
 }
 
 // asInteger returns a parameter as one, if it is that or a boolean.

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -66,27 +67,49 @@ func (p place) shown(name string) string { return strings.TrimSuffix(p.folder+"/
 
 // open takes each file under one spelling only, so that a rule on a path cannot be got round by another.
 func (s *server) open(user *wire.Caller, path string) (p place, err error) {
-	p.folder, p.name, _ = strings.Cut(strings.TrimSuffix(path, "/"), "/")
+	p.folder, p.name, _ = strings.Cut(path, "/")
 	folder, known := s.Files.Folders[p.folder]
-	hidden := strings.Contains("/"+p.name, "/.")
-	if p.name == "" && !strings.HasSuffix(path, "//") {
+	if len(path) > builtin.LongestPath {
+		return p, builtin.Mistakef("a path can have %d bytes", builtin.LongestPath)
+	}
+	if path == p.folder {
 		p.name = "."
 	} else if _, err := filepath.Localize(p.name); known && (err != nil || p.name == "." || strings.Contains(p.name, `\`)) {
-		return p, builtin.Forbidden(`the path %.300q is not a plain one: it can have no ".", "..", "//" or "\"`, path)
+		return p, builtin.Forbidden(`the path %.300q is not a plain one: it can have no ".", "..", "//" or "\", and no "/" at its end`, path)
 	}
-	switch {
-	case !known:
+	if !known {
 		return p, builtin.Mistakef("the path %.300q must start with the name of a folder: %s", path, strings.Join(s.names, ", "))
-	case hidden && !s.Files.Hidden:
-		return p, builtin.Forbidden("the path %.300q has a name that starts with a dot, and those are hidden", path)
 	}
 	if folder, err = s.Folder(folder, user.User()); err == nil {
 		p.Root, err = os.OpenRoot(folder)
 	}
 	if err != nil {
 		return p, builtin.Outage{Cause: err}
+	} else if s.hides(p, p.name) {
+		_ = p.Close()
+		return p, builtin.Forbidden("the path %.300q leads to a name that starts with a dot, and those are hidden", path)
 	}
 	return p, nil
+}
+
+// dotName leaves out those such as ..data, through which Kubernetes links each file of a volume.
+var dotName = regexp.MustCompile(`(^|/)\.[^./]`)
+
+// hides reports whether a name is a hidden one, or leads to one through a link.
+func (s *server) hides(p place, name string) bool {
+	if s.Files.Hidden || name == "." {
+		return false
+	} else if strings.Contains("/"+name, "/.") {
+		return true
+	}
+	root, _ := filepath.EvalSymlinks(p.Name())
+	for ; name != "."; name = filepath.Dir(name) { // its last parts may be still to be made
+		if target, err := filepath.EvalSymlinks(filepath.Join(root, name)); err == nil {
+			inside, _ := filepath.Rel(root, target)
+			return filepath.IsLocal(inside) && dotName.MatchString(filepath.ToSlash(inside))
+		}
+	}
+	return false
 }
 
 // explain returns the error of a file as a caller may have it.

@@ -29,8 +29,8 @@ type where struct {
 // errEnough ends a walk.
 var errEnough = errors.New("enough")
 
-// walk gives visit the files and folders that are chosen. It returns a notice of what it could not visit.
-func (s *server) walk(ctx context.Context, call builtin.Call, w where, recursive bool, visit func(p place, name string, info fs.FileInfo) error) (notices []string, _ error) {
+// walk gives visit the files and folders that are chosen. It returns remarks on what it could not visit.
+func (s *server) walk(ctx context.Context, call builtin.Call, w where, recursive bool, visit func(p place, name string, info fs.FileInfo) error) (remarks []wire.Object, _ error) {
 	if _, err := path.Match(w.Name, ""); err != nil || strings.Contains(w.Name, "/") {
 		return nil, builtin.Mistakef("%.100q is not a pattern for a file's name, such as *.csv", w.Name)
 	}
@@ -39,12 +39,12 @@ func (s *server) walk(ctx context.Context, call builtin.Call, w where, recursive
 		starts = s.names
 	}
 	for _, start := range starts {
-		p, err := s.open(call.Caller, start)
+		p, err := s.open(call.Caller, strings.TrimSuffix(start, "/"))
 		if err != nil {
 			return nil, err
 		}
-		walker := builtin.Walker{Root: p.Root, Hidden: s.Files.Hidden, Visit: func(name string, info fs.FileInfo) (err error) {
-			if fits, _ := path.Match(cmp.Or(w.Name, "*"), path.Base(name)); fits {
+		walker := builtin.Walker{Root: p.Root, Hidden: s.Files.Hidden, Shuns: func(name string) bool { return s.hides(p, name) }, Visit: func(name string, info fs.FileInfo) (err error) {
+			if fits, _ := path.Match(cmp.Or(strings.ToLower(w.Name), "*"), strings.ToLower(path.Base(name))); fits {
 				err = visit(p, name, info)
 			}
 			if err == nil && !recursive {
@@ -52,23 +52,25 @@ func (s *server) walk(ctx context.Context, call builtin.Call, w where, recursive
 			}
 			return err
 		}, Unreadable: func(name string, err error) {
-			notices = append(notices, fmt.Sprintf("[%s could not be read: %v]", p.shown(name), builtin.Cause(err)))
+			if len(remarks) < 20 {
+				remarks = append(remarks, call.Cut(fmt.Sprintf("[%s could not be read: %v]", p.shown(name), builtin.Cause(err))))
+			}
 		}}
-		if info, failed := p.Stat(p.name); failed == nil && info.Mode().IsRegular() {
+		if info, failed := p.Stat(p.name); failed == nil && info.Mode().IsRegular() && !strings.HasSuffix(start, "/") {
 			err = visit(p, p.name, info)
 		} else {
 			err = walker.Walk(ctx, p.name)
 		}
 		switch _ = p.Close(); {
 		case errors.Is(err, errEnough):
-			return notices, nil
+			return remarks, nil
 		case errors.Is(err, builtin.ErrTooMany):
-			notices = append(notices, fmt.Sprintf("[Truncated: %s was not gone through to its end, since %v.]", start, err))
+			remarks = append(remarks, call.Cut(fmt.Sprintf("[Truncated: %s was not gone through to its end, since %v.]", start, err)))
 		case err != nil:
 			return nil, explain(start, err)
 		}
 	}
-	return notices, nil
+	return remarks, nil
 }
 
 func (s *server) list(ctx context.Context, call builtin.Call, args struct {
@@ -78,7 +80,7 @@ func (s *server) list(ctx context.Context, call builtin.Call, args struct {
 },
 ) (wire.Result, error) {
 	var text []byte
-	notices, err := s.walk(ctx, call, args.where, args.Recursive, func(p place, name string, info fs.FileInfo) error {
+	remarks, err := s.walk(ctx, call, args.where, args.Recursive, func(p place, name string, info fs.FileInfo) error {
 		if text = append(text, wire.Visible(p.shown(name))...); info.IsDir() {
 			text = append(text, "/\n"...)
 		} else {
@@ -89,9 +91,9 @@ func (s *server) list(ctx context.Context, call builtin.Call, args struct {
 	if err != nil {
 		return wire.Result{}, err
 	} else if text == nil {
-		text = []byte("There is no such file.\n")
+		return builtin.Blocks(append(remarks, call.Remark("There is no such file."))...), nil
 	}
-	return args.Result(append(text, strings.Join(notices, "\n")...))
+	return call.Page(args.Paging, text, remarks...)
 }
 
 // content returns a file's bytes, and its text if it is text.
@@ -126,11 +128,11 @@ func (s *server) read(_ context.Context, call builtin.Call, args struct {
 	if err != nil {
 		return wire.Result{}, explain(args.Path, err)
 	} else if isText {
-		return args.Result(text)
+		return call.Page(args.Paging, text)
 	}
 	mediaType, _, _ := strings.Cut(http.DetectContentType(data), ";")
 	return builtin.Blocks(builtin.Binary((&url.URL{Scheme: "file", Path: "/" + args.Path}).String(), mediaType, data),
-		wire.TextBlock(fmt.Sprintf("The file is not text in UTF-8. It has %d bytes, and looks like %s.", len(data), mediaType))), nil
+		call.Remark(fmt.Sprintf("The file is not text in UTF-8. It has %d bytes, and looks like %s.", len(data), mediaType))), nil
 }
 
 func (s *server) search(ctx context.Context, call builtin.Call, args struct {
@@ -140,13 +142,13 @@ func (s *server) search(ctx context.Context, call builtin.Call, args struct {
 	Limit uint `json:"limit,omitzero" jsonschema:"The most lines to return: 100 by default, and up to 1000"`
 },
 ) (wire.Result, error) {
-	matches, err := matcher(args.Query, args.Regex)
+	matches, err := matcher(ctx, args.Query, args.Regex)
 	if err != nil {
 		return wire.Result{}, err
 	}
 	var lines []string
-	limit, unread := int(min(cmp.Or(args.Limit, 100), 1000)), 0
-	notices, err := s.walk(ctx, call, args.where, true, func(p place, name string, info fs.FileInfo) error {
+	limit, unread, more := int(min(cmp.Or(args.Limit, 100), 1000)), 0, false
+	remarks, err := s.walk(ctx, call, args.where, true, func(p place, name string, info fs.FileInfo) error {
 		if info.IsDir() {
 			return nil
 		}
@@ -159,26 +161,34 @@ func (s *server) search(ctx context.Context, call builtin.Call, args struct {
 		}
 		number := 0
 		for line := range bytes.Lines(text) {
-			if number, line = number+1, bytes.TrimRight(line, "\r\n"); !matches(line) {
+			number, line = number+1, bytes.TrimRight(line, "\r\n")
+			switch found := matches(line); {
+			case ctx.Err() != nil:
+				return context.Cause(ctx)
+			case !found:
 				continue
-			} else if len(lines) == limit {
-				lines = append(lines, fmt.Sprintf("[Truncated: more than %d lines match.]", limit))
+			case len(lines) == limit:
+				more = true
 				return errEnough
 			}
 			lines = append(lines, fmt.Sprintf("%s:%d: %s", wire.Visible(p.shown(name)), number, wire.Clip(string(line[:min(len(line), 301)]), 300)))
 		}
 		return nil
 	})
-	if lines == nil {
-		lines = []string{"No line matches."}
+	if more {
+		remarks = append(remarks, call.Cut(fmt.Sprintf("[Truncated: more than %d lines match.]", limit)))
 	}
 	if unread > 0 {
-		notices = append(notices, fmt.Sprintf("[%d files were not searched: they are not UTF-8 text, are larger than %v, or cannot be read.]", unread, s.Files.MaxBytes))
+		remarks = append(remarks, call.Remark(fmt.Sprintf("[%d files were not searched: they are not UTF-8 text, are larger than %v, or cannot be read.]", unread, s.Files.MaxBytes)))
 	}
-	return builtin.Text(strings.Join(append(lines, notices...), "\n")), err
+	found := wire.TextBlock(strings.Join(lines, "\n"))
+	if lines == nil {
+		found = call.Remark("No line matches.")
+	}
+	return builtin.Blocks(append([]wire.Object{found}, remarks...)...), err
 }
 
-func matcher(query string, isRegex bool) (func([]byte) bool, error) {
+func matcher(ctx context.Context, query string, isRegex bool) (func([]byte) bool, error) {
 	const longest = 1000
 	if query == "" || len(query) > longest {
 		return nil, builtin.Mistakef("the query must have from 1 to %d bytes", longest)
@@ -189,5 +199,22 @@ func matcher(query string, isRegex bool) (func([]byte) bool, error) {
 	if err != nil {
 		return nil, builtin.Mistake(err.Error())
 	}
-	return pattern.Match, nil
+	return func(line []byte) bool {
+		if len(line) < 256 {
+			return pattern.Match(line)
+		}
+		return pattern.MatchReader(stoppable{ctx, bytes.NewReader(line)}) // a large pattern can take minutes for a long line
+	}, nil
+}
+
+type stoppable struct {
+	ctx context.Context
+	*bytes.Reader
+}
+
+func (s stoppable) ReadRune() (rune, int, error) {
+	if err := s.ctx.Err(); err != nil {
+		return 0, 0, err
+	}
+	return s.Reader.ReadRune()
 }

@@ -3,16 +3,15 @@ package knowledge
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io/fs"
 	"net/url"
 	"path"
 	"regexp"
 	"strings"
 
-	"github.com/yuin/goldmark/v2/ast"
-	"github.com/yuin/goldmark/v2/parser"
-	"gopkg.in/yaml.v3"
-
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream/builtin"
 )
 
@@ -41,54 +40,56 @@ const scheme = "kb://"
 
 func uriOf(name string) string { return scheme + (&url.URL{Path: "/" + name}).EscapedPath() }
 
-var (
-	markdown    = parser.New()
-	frontMatter = regexp.MustCompile(`^---[ \t]*\n(?s:(.*?\n)?)(?:---|\.\.\.)[ \t]*(?:\n|$)`)
-	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-)
+var frontMatter = regexp.MustCompile(`^---[ \t]*\n(?s:(.*?\n)??)(?:---|\.\.\.)[ \t]*(?:\n|$)`)
 
 // splitFront returns a text with plain line ends, the YAML at its top, and where the rest starts.
-func splitFront(saved []byte) (text, front []byte, rest int) {
-	text = []byte(lineEnds.Replace(string(saved)))
-	if found := frontMatter.FindSubmatch(text); found != nil {
-		return text, found[1], len(found[0])
+func splitFront(saved []byte) (text []byte, front wire.Object, rest int, _ error) {
+	const longest = 32 << 10
+	if text = saved; bytes.IndexByte(saved, '\r') >= 0 {
+		text = bytes.ReplaceAll(bytes.ReplaceAll(saved, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}
-	return text, nil, 0
+	found := frontMatter.FindSubmatch(text[:min(len(text), longest)])
+	if found == nil {
+		return text, nil, 0, nil
+	}
+	value, err := config.ToJSON("its front matter", found[1])
+	if front, _ = wire.ParseObject(value); errors.Is(err, config.ErrEmpty) {
+		err = nil
+	}
+	return text, front, len(found[0]), err
 }
 
 func newDocument(name string, saved []byte) *document {
-	text, front, start := splitFront(saved)
-	var meta struct{ Title, Description string }
-	if yaml.Unmarshal(front, &meta) != nil { // so its dashes are rules, or it is for another tool
-		start = 0
-	}
-	d := &document{uri: uriOf(name), name: name, text: text, version: builtin.Version(text) | 1, title: builtin.Line(meta.Title, 200), description: builtin.Line(meta.Description, 500)}
+	text, front, start, unreadable := splitFront(saved)
+	d := &document{uri: uriOf(name), name: name, text: text, version: builtin.Version(text) | 1}
+	d.title, d.description = builtin.Line(builtin.Plain(front.Get("title")), 200), builtin.Line(builtin.Plain(front.Get("description")), 500)
 	var above [6]string
-	from, first, bare := start, "", false
-	for n := range markdown.Parse(text[start:]).Children() {
-		heading, isHeading := n.(*ast.Heading)
-		if !isHeading {
-			bare = false
-			continue
+	from, ended := start, 0
+	if unreadable != nil { // its dashes may be rules, so what is between them can be found
+		from = 0
+	}
+	for h := range headings(text, start) {
+		if len(bytes.TrimSpace(text[ended:h.from])) > 0 || above[h.level-1] != "" { // a heading with only another below it is a part of that one's
+			d.addSection(above[:], from, h.from)
+			from = h.from
 		}
-		at := bytes.LastIndexByte(text[:start+heading.Pos()], '\n') + 1
-		if !bare || above[heading.Level-1] != "" { // a heading with only another below it is a part of that one's
-			d.addSection(above[:], from, at)
-			from = at
-		}
-		line, _, _ := bytes.Cut(text[at:], []byte("\n"))
-		clear(above[heading.Level-1:])
-		above[heading.Level-1], bare = builtin.Line(headingMarks.ReplaceAllString(string(line), ""), 200), true
-		first = cmp.Or(first, above[heading.Level-1])
+		clear(above[h.level-1:])
+		above[h.level-1], ended = builtin.Line(h.title, 200), h.to
+		d.title = cmp.Or(d.title, above[h.level-1])
 	}
 	d.addSection(above[:], from, len(text))
-	d.title = cmp.Or(d.title, first, strings.TrimSuffix(path.Base(name), path.Ext(name)))
+	d.title = cmp.Or(d.title, strings.TrimSuffix(path.Base(name), path.Ext(name)))
 	return d
 }
 
-var headingMarks = regexp.MustCompile(`^\s*#+\s|\s#+\s*$`)
+// A document with very many sections has several in each, so that they take no more memory than its text.
+const manySections, shortestOfMany = 100, 300
 
 func (d *document) addSection(above []string, from, to int) {
+	if n := len(d.sections); n > manySections+to/shortestOfMany && d.sections[n-1].to == from && to-d.sections[n-1].from <= longestSection {
+		d.sections[n-1].to = to
+		return
+	}
 	headings := strings.Join(strings.FieldsFunc(strings.Join(above, "\n"), func(r rune) bool { return r == '\n' }), " > ")
 	for from < to {
 		part := builtin.Start(d.text[from:to], longestSection)
@@ -97,19 +98,4 @@ func (d *document) addSection(above []string, from, to int) {
 		}
 		from += len(part)
 	}
-}
-
-// links returns where the links of a text lead, in their order.
-func links(text []byte) (all []string) {
-	var visit func(ast.Node)
-	visit = func(n ast.Node) {
-		if link, isLink := n.(*ast.Link); isLink {
-			all = append(all, link.Destination.Value(text))
-		}
-		for child := range n.Children() {
-			visit(child)
-		}
-	}
-	visit(markdown.Parse(text))
-	return all
 }

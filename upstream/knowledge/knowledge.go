@@ -20,11 +20,12 @@ type server struct {
 	*builtin.Tools
 	library atomic.Pointer[library]
 	offer   *builtin.Offer
+	pages   *builtin.Pages
 }
 
 // New returns the server of some documents.
 func New(env *builtin.Env) builtin.Server {
-	s := &server{Env: env, Tools: builtin.NewTools()}
+	s := &server{Env: env, Tools: builtin.NewTools(), pages: builtin.NewPages()}
 	s.library.Store(new(library))
 	if k := env.Knowledge; k.Folder != "" || k.URL != "" {
 		about := cmp.Or(strings.TrimSuffix(k.About, "."), "the documents of "+env.Key)
@@ -35,6 +36,8 @@ func New(env *builtin.Env) builtin.Server {
 	}
 	return s
 }
+
+func (s *server) Close() { s.pages.Close() }
 
 const markdownType = "text/markdown"
 
@@ -123,5 +126,5 @@ func (s *server) read(_ context.Context, call builtin.Call, args struct {
 	} else if !call.Path.MayRead()(d.uri) {
 		return wire.Result{}, unknown.Because(wire.OutcomeDenied, "the caller may not read the resource "+d.uri)
 	}
-	return args.Result(d.text)
+	return call.Page(args.Paging, d.text)
 }

@@ -13,8 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"gopkg.in/yaml.v3"
-
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream/builtin"
@@ -22,7 +20,7 @@ import (
 
 // prompt is a template, as its front matter and MCP describe it.
 type prompt struct {
-	Name        string     `json:"name" yaml:"-"`
+	Name        string     `json:"name"`
 	Title       string     `json:"title,omitzero"`
 	Description string     `json:"description,omitzero"`
 	Arguments   []argument `json:"arguments,omitempty"`
@@ -32,10 +30,12 @@ type prompt struct {
 }
 
 type argument struct {
-	Name        string `json:"name"`
-	Description string `json:"description,omitzero"`
-	Required    bool   `json:"required"`
-	Default     string `json:"-"`
+	Name        string     `json:"name"`
+	Description string     `json:"description,omitzero"`
+	Required    bool       `json:"required"`
+	Default     wire.Value `json:"default,omitzero"` // only while it is read
+
+	fallback string
 }
 
 var placeholder = regexp.MustCompile(`\{\{\s*([\pL_][\pL\pN_-]*)\s*\}\}`)
@@ -45,13 +45,18 @@ func (p *prompt) index(name string) int {
 }
 
 func newPrompt(name string, saved []byte) (*prompt, error) {
-	text, front, start := splitFront(saved)
-	p := &prompt{Name: name, text: string(bytes.TrimSpace(text[start:]))}
-	if err := yaml.Unmarshal(front, p); err != nil {
-		return nil, fmt.Errorf("its front matter: %s", builtin.Line(err.Error(), 300))
-	} else if slices.ContainsFunc(p.Arguments, func(a argument) bool { return a.Name == "" }) {
-		return nil, errors.New("an argument in its front matter has no name")
-	} else if p.Arguments != nil {
+	text, front, start, err := splitFront(saved)
+	if err != nil {
+		return nil, errors.New(builtin.Line(err.Error(), 300))
+	}
+	p := &prompt{Name: name, Title: builtin.Plain(front.Get("title")), Description: builtin.Plain(front.Get("description")), text: string(bytes.TrimSpace(text[start:]))}
+	if front.Has("arguments") {
+		if json.Unmarshal(front.Get("arguments"), &p.Arguments, json.RejectUnknownMembers(true)) != nil || slices.ContainsFunc(p.Arguments, func(a argument) bool { return a.Name == "" }) {
+			return nil, errors.New("its front matter: arguments must be a list, in which each has a name, and can have description, required (true or false) and default")
+		}
+		for i, a := range p.Arguments {
+			p.Arguments[i].fallback, p.Arguments[i].Default = builtin.Plain(a.Default), nil
+		}
 		return p, nil
 	}
 	for _, found := range placeholder.FindAllStringSubmatch(p.text, wire.MaxMembers) {
@@ -102,7 +107,7 @@ func (p *prompt) fill(req *wire.Request, limit config.Size) (wire.Result, error)
 	}
 	values := map[string]string{}
 	for _, a := range p.Arguments {
-		if values[a.Name] = cmp.Or(given.Text(a.Name), a.Default); given.Has(a.Name) && given.Get(a.Name).Kind() != '"' {
+		if values[a.Name] = cmp.Or(given.Text(a.Name), a.fallback); given.Has(a.Name) && given.Get(a.Name).Kind() != '"' {
 			err = builtin.Mistakef("the argument %q must be a string", a.Name)
 		}
 	}

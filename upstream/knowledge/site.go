@@ -33,7 +33,7 @@ func (s *server) readSite(ctx context.Context, before *library, offer *builtin.O
 	index, err := s.fetch(ctx, address, before, false)
 	if path.Base(address.Path) == fullName && err == nil {
 		return []*document{index}, nil
-	} else if err != nil && !isMissing(err) {
+	} else if err != nil && !before.lacks(address, err) {
 		return nil, fmt.Errorf("%s: %w", builtin.Shown(address), err)
 	}
 	beside := *address
@@ -41,7 +41,7 @@ func (s *server) readSite(ctx context.Context, before *library, offer *builtin.O
 	switch full, failed := s.fetch(ctx, &beside, before, false); {
 	case failed == nil:
 		return slices.DeleteFunc([]*document{index, full}, func(d *document) bool { return d == nil }), nil
-	case !isMissing(failed):
+	case !before.lacks(&beside, failed):
 		return nil, fmt.Errorf("%s: %w", builtin.Shown(&beside), failed)
 	case index == nil:
 		return nil, fmt.Errorf("%s: %w", builtin.Shown(address), err)
@@ -52,9 +52,11 @@ func (s *server) readSite(ctx context.Context, before *library, offer *builtin.O
 // errWebPage is for a site that answers any path with its front page.
 var errWebPage = errors.New("it is a web page, and not Markdown")
 
-func isMissing(err error) bool {
+// lacks reports whether a failure shows that a site has no such page. Some refuse what they do not have, but one that was read before is not given up for that.
+func (l *library) lacks(address *url.URL, err error) bool {
 	status, _ := errors.AsType[outbound.Status](err)
-	return errors.Is(err, errWebPage) || status/100 == 3 || status/100 == 4 && status != http.StatusTooManyRequests
+	return status == http.StatusNotFound || status == http.StatusGone ||
+		l.byURI[uriOf(nameOf(address))] == nil && (errors.Is(err, errWebPage) || errors.Is(err, builtin.ErrElsewhere) || status/100 == 4 && status != http.StatusTooManyRequests)
 }
 
 func (s *server) readPages(ctx context.Context, index *document, base *url.URL, before *library, offer *builtin.Offer) ([]*document, error) {
@@ -85,7 +87,7 @@ func (s *server) readPages(ctx context.Context, index *document, base *url.URL, 
 				return fmt.Errorf("its pages have more than %v", maxTotal)
 			} else if pages[i], faults[i] = s.fetch(ctx, address, before, true); faults[i] == nil {
 				size.Add(int64(len(pages[i].text)))
-			} else if !isMissing(faults[i]) { // an outage takes no page away
+			} else if !before.lacks(address, faults[i]) { // an outage takes no page away
 				pages[i] = before.byURI[uriOf(nameOf(address))]
 			}
 			return ctx.Err()
@@ -116,7 +118,7 @@ func (s *server) fetch(ctx context.Context, address *url.URL, before *library, t
 	case builtin.IsHTML(mediaType) && !takesHTML:
 		return nil, errWebPage
 	case builtin.IsHTML(mediaType):
-		if text, err = builtin.Markdown(ctx, fetched.Body, fetched.Header.Get("Content-Type"), &url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}); err != nil {
+		if text, err = s.pages.Markdown(ctx, text, address); err != nil {
 			return nil, err
 		}
 	}

@@ -96,6 +96,8 @@ func (s *server) read(ctx context.Context, call builtin.Call, args struct {
 	const longest = 1000
 	if err := checkName(args.Name); err != nil && args.Name != "" {
 		return wire.Result{}, err
+	} else if args.Name != "" && args.Query != "" {
+		return wire.Result{}, builtin.Mistake("give a name or a query, and not both")
 	} else if len(args.Query) > longest {
 		return wire.Result{}, builtin.Mistakef("the query can have %d bytes", longest)
 	}
@@ -103,11 +105,11 @@ func (s *server) read(ctx context.Context, call builtin.Call, args struct {
 	case err != nil:
 		return wire.Result{}, err
 	case args.Name == "":
-		return args.Result([]byte(cmp.Or(render(notes, args.Query), "There is no such note.")))
+		return call.Page(args.Paging, []byte(cmp.Or(render(notes, args.Query), "There is no such note.")))
 	case notes == nil:
 		return wire.Result{}, errNoNote(args.Name)
 	default:
-		return args.Result([]byte(notes[0].text))
+		return call.Page(args.Paging, []byte(notes[0].text))
 	}
 }
 

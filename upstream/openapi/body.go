@@ -18,6 +18,11 @@ type body struct {
 	required  bool
 	isFile    bool
 	fields    map[string]field // of a form
+	declared  names            // likewise
+}
+
+func newBody(mediaType string, required bool) *body {
+	return &body{mediaType: mediaType, required: required, fields: map[string]field{}, declared: names{}}
 }
 
 type field struct {
@@ -69,7 +74,7 @@ func (d *draft) addBody(op node, parameters []node) error {
 	for _, m := range content.Object {
 		mediaTypes = append(mediaTypes, m.Name)
 	}
-	d.body = &body{mediaType: preferred(mediaTypes), required: request.True("required"), fields: map[string]field{}}
+	d.body = newBody(preferred(mediaTypes), request.True("required"))
 	media, err := d.follow(content.child(d.body.mediaType))
 	if err != nil {
 		return err
@@ -99,11 +104,11 @@ func (d *draft) addSwaggerBody(op node, parameters []node) error {
 	for _, p := range parameters {
 		switch name := p.Text("name"); p.Text("in") {
 		case inBody:
-			d.body = &body{mediaType: preferred(consumes), required: p.True("required"), fields: map[string]field{}}
+			d.body = newBody(preferred(consumes), p.True("required"))
 			return d.addContent(p.child("schema"), p.Text("description"))
 		case inField:
 			if d.body == nil {
-				d.body = &body{mediaType: formType, fields: map[string]field{}}
+				d.body = newBody(formType, false)
 			}
 			if p.Text("type") == "file" || slices.Contains(consumes, multipartType) && !slices.Contains(consumes, formType) {
 				d.body.mediaType = multipartType
@@ -139,7 +144,7 @@ func (d *draft) addContent(source node, description string) (err error) {
 		return err
 	default:
 		for _, p := range form.properties {
-			d.noteFile(p)
+			d.noteField(p)
 		}
 		if schema, err = d.convertObject(source, 0); err != nil {
 			return err
@@ -153,21 +158,25 @@ func (d *draft) addContent(source node, description string) (err error) {
 
 // isPlain reports whether a value is an object with nothing to it but its properties, each described once.
 func (o outline) isPlain() bool {
-	names := map[string]bool{}
+	named := map[string]bool{}
 	for _, p := range o.properties {
-		names[p.name] = true
+		named[p.name] = true
 	}
-	return !o.open && len(names) > 0 && len(names) == len(o.properties) && len(names) <= wire.MaxMembers/2 &&
+	return !o.open && len(named) > 0 && len(named) == len(o.properties) && len(named) <= wire.MaxMembers/2 &&
 		!slices.ContainsFunc(o.types, func(name string) bool { return name != "object" && name != "null" }) &&
-		!slices.ContainsFunc(o.required, func(name string) bool { return !names[name] })
+		!slices.ContainsFunc(o.required, func(name string) bool { return !named[name] })
 }
 
-// noteFile returns the schema of a field if that is a file, or a list of them.
-func (d *draft) noteFile(p property) (schema wire.Object) {
+// noteField returns the schema of one if it is a file, or a list of them.
+func (d *draft) noteField(p property) (schema wire.Object) {
 	isFile := func(n node) bool { return d.outline(n).binary || d.modern && n.Object != nil && len(n.Object) == 0 }
-	switch items := d.outline(p.schema).items; {
-	case !strings.HasPrefix(bare(d.body.mediaType), "multipart/"):
+	if isForm(d.body.mediaType) {
+		d.body.declared[stem(p.name)] = true
+	}
+	if !strings.HasPrefix(bare(d.body.mediaType), "multipart/") {
 		return nil
+	}
+	switch items := d.outline(p.schema).items; {
 	case isFile(p.schema):
 		schema = fileSchema
 	case items.doc != nil && isFile(items):
@@ -182,7 +191,7 @@ func (d *draft) noteFile(p property) (schema wire.Object) {
 }
 
 func (d *draft) addField(p property, required bool) (err error) {
-	schema := d.noteFile(p)
+	schema := d.noteField(p)
 	if schema == nil {
 		if schema, err = d.convertObject(p.schema, 0); err != nil {
 			return err

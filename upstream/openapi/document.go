@@ -104,6 +104,7 @@ type library struct {
 	main      *document
 	documents map[string]*document
 	size      config.Size
+	objects   map[target]wire.Object
 }
 
 func addressOf(place string) *url.URL {
@@ -205,6 +206,7 @@ func (l *library) changed(ctx context.Context) bool {
 
 // forget keeps only what changed needs.
 func (l *library) forget() {
+	l.objects = nil
 	for _, d := range l.documents {
 		d.root, d.children = nil, nil
 	}
@@ -236,7 +238,9 @@ func (l *library) resolve(from *document, ref string) (target, wire.Value, error
 		pointer = plain
 	}
 	t := target{from, pointer}
-	if file != "" {
+	if l.ctx.Err() != nil {
+		return t, nil, l.ctx.Err()
+	} else if file != "" {
 		address, err := from.address.Parse(file)
 		if err != nil {
 			return t, nil, fmt.Errorf("its $ref %.200q is not a URL", ref)
@@ -255,6 +259,14 @@ func (l *library) resolve(from *document, ref string) (target, wire.Value, error
 	return t, nil, fmt.Errorf("its $ref %.200q leads nowhere", ref)
 }
 
+// object splits each target once, however many refer to it.
+func (l *library) object(t target, value wire.Value) wire.Object {
+	if l.objects[t] == nil {
+		l.objects[t] = members(value)
+	}
+	return l.objects[t]
+}
+
 // follow returns an object, or the one that it refers to. What stands beside a $ref comes first.
 func (l *library) follow(n node) (node, error) {
 	for hops := 0; n.Text("$ref") != ""; hops++ {
@@ -268,7 +280,7 @@ func (l *library) follow(n node) (node, error) {
 		if t.doc != n.doc { // whose own references would be misread there
 			beside = slices.DeleteFunc(slices.Clone(beside), func(m wire.Member) bool { return m.Value.Kind() == '{' || m.Value.Kind() == '[' })
 		}
-		n = node{slices.Concat(beside, members(value)), t.doc}
+		n = node{slices.Concat(beside, l.object(t, value)), t.doc}
 	}
 	return n, nil
 }

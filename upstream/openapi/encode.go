@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json/v2"
+	"maps"
 	"mime"
 	"mime/multipart"
 	"net/textproto"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -31,7 +31,8 @@ type file struct {
 func readFile(name string, v wire.Value, declaredType string) (f file, _ []byte, _ error) {
 	if plain, isString := wire.Unquote(v); isString {
 		f.Text = &plain
-	} else if err := json.Unmarshal(v, &f, json.RejectUnknownMembers(true)); err != nil || !httpguts.ValidHeaderFieldValue(f.ContentType+f.Filename) {
+	} else if err := json.Unmarshal(v, &f, json.RejectUnknownMembers(true)); err != nil ||
+		!httpguts.ValidHeaderFieldValue(f.ContentType+f.Filename) || f.ContentType != "" && bare(f.ContentType) == "" {
 		return f, nil, builtin.Mistakef(`%q is a file: give an object with "text" or "base64", and if need be "filename" and "contentType"`, name)
 	}
 	content, err := builtin.Bytes(f.Text, f.Base64)
@@ -59,13 +60,18 @@ func (b *body) encode(v wire.Value) (_ []byte, contentType string, _ error) {
 		return nil, "", builtin.Mistakef(`"body" must be a string, in %s`, b.mediaType)
 	case v.Kind() != '{':
 		return nil, "", builtin.Mistake(`"body" must be an object, with the fields of the form`)
-	case bare(b.mediaType) != formType:
-		return b.encodeParts(members(v))
 	}
-	var all []pair
+	f := &formWriter{body: b, room: room(4*len(v) + roomForURL), taken: maps.Clone(b.declared)}
 	fields := members(v)
 	for _, m := range fields {
-		pairs, err := b.pairs(m, fields, escape)
+		f.taken[stem(m.Name)] = true
+	}
+	if bare(b.mediaType) != formType {
+		return f.multipart(fields)
+	}
+	var all []pair
+	for _, m := range fields {
+		pairs, err := f.pairs(m, escape)
 		if all = append(all, pairs...); err != nil {
 			return nil, "", err
 		}
@@ -73,54 +79,60 @@ func (b *body) encode(v wire.Value) (_ []byte, contentType string, _ error) {
 	return []byte(join(all, "&")), b.mediaType, nil
 }
 
-// pairs returns one field of a form.
+// formWriter writes one form.
 // https://spec.openapis.org/oas/v3.1.2#encoding-object
-func (b *body) pairs(m wire.Member, fields wire.Object, escape func(string) string) ([]pair, error) {
-	f := b.fields[m.Name]
-	if m.Value.Kind() == 'n' {
-		return nil, nil
-	} else if f.style == nil {
-		return style{kind: form, explode: true, asJSON: isJSON(f.contentType) || m.Value.Kind() == '{'}.pairs(m.Name, m.Value, escape)
-	}
-	pairs, err := f.style.pairs(m.Name, m.Value, escape)
-	if f.style.kind != deepObject && slices.ContainsFunc(pairs, func(p pair) bool { return p.key != m.Name && fields.Get(p.key) != nil }) {
-		return nil, builtin.Mistakef("a property of %q has the name of another field", m.Name)
-	}
-	return pairs, err
+type formWriter struct {
+	*body
+	room  room
+	taken names
+	parts *multipart.Writer
 }
 
-func (b *body) encodeParts(fields wire.Object) (_ []byte, contentType string, _ error) {
-	var out bytes.Buffer
-	w := multipart.NewWriter(&out)
-	write := func(name, filename, contentType string, content []byte) error {
-		header := textproto.MIMEHeader{"Content-Disposition": {multipart.FileContentDisposition(name, filename)}}
-		if filename == "" {
-			header.Set("Content-Disposition", strings.TrimSuffix(header.Get("Content-Disposition"), `; filename=""`))
-		}
-		if !httpguts.ValidHeaderFieldValue(name + contentType) {
-			return builtin.Mistakef("%.100q cannot be the name of a field", name)
-		} else if contentType != "" {
-			header.Set("Content-Type", contentType)
-		}
-		part, _ := w.CreatePart(header) // a buffer takes all
-		_, err := part.Write(content)
-		return err
+func (f *formWriter) pairs(m wire.Member, escape func(string) string) ([]pair, error) {
+	s := f.fields[m.Name].style
+	if m.Value.Kind() == 'n' {
+		return nil, nil
+	} else if s == nil {
+		s = &style{kind: form, explode: true, asJSON: isJSON(f.fields[m.Name].contentType) || m.Value.Kind() == '{'}
 	}
+	pairs, err := s.pairs(m.Name, m.Value, escape, &f.room)
+	return pairs, cmp.Or(err, f.taken.check(m.Name, pairs))
+}
+
+func (f *formWriter) multipart(fields wire.Object) (_ []byte, contentType string, _ error) {
+	var out bytes.Buffer
+	f.parts = multipart.NewWriter(&out)
 	for _, m := range fields {
-		if err := b.writeField(m, fields, write); err != nil {
+		if err := f.writeField(m); err != nil {
 			return nil, "", err
 		}
 	}
-	_ = w.Close()
-	return out.Bytes(), bare(b.mediaType) + "; boundary=" + w.Boundary(), nil
+	_ = f.parts.Close() // a buffer takes all
+	return out.Bytes(), bare(f.mediaType) + "; boundary=" + f.parts.Boundary(), nil
 }
 
-func (b *body) writeField(m wire.Member, fields wire.Object, write func(name, filename, contentType string, content []byte) error) error {
-	f, items := b.fields[m.Name], []wire.Value{m.Value}
-	if f.style != nil && !f.isFile {
-		pairs, err := b.pairs(m, fields, unescaped)
+func (f *formWriter) write(name, filename, contentType string, content []byte) error {
+	const overhead = 100
+	if err := f.room.take(overhead + len(name) + len(filename)); err != nil {
+		return err
+	} else if !httpguts.ValidHeaderFieldValue(name + contentType) {
+		return builtin.Mistakef("%.100q cannot be the name of a field", name)
+	}
+	header := textproto.MIMEHeader{"Content-Disposition": {strings.TrimSuffix(multipart.FileContentDisposition(name, filename), `; filename=""`)}}
+	if contentType != "" {
+		header.Set("Content-Type", contentType)
+	}
+	part, _ := f.parts.CreatePart(header)
+	_, err := part.Write(content)
+	return err
+}
+
+func (f *formWriter) writeField(m wire.Member) error {
+	field, items := f.fields[m.Name], []wire.Value{m.Value}
+	if field.style != nil && !field.isFile {
+		pairs, err := f.pairs(m, unescaped)
 		for i := 0; i < len(pairs) && err == nil; i++ {
-			err = write(pairs[i].name, "", "", []byte(pairs[i].value))
+			err = f.write(pairs[i].name, "", "", []byte(pairs[i].value))
 		}
 		return err
 	} else if m.Value.Kind() == '[' {
@@ -130,15 +142,15 @@ func (b *body) writeField(m wire.Member, fields wire.Object, write func(name, fi
 		var err error
 		switch kind := item.Kind(); {
 		case kind == 'n':
-		case f.isFile:
-			upload, content, failed := readFile(m.Name, item, f.contentType)
+		case field.isFile:
+			upload, content, failed := readFile(m.Name, item, field.contentType)
 			if err = failed; err == nil {
-				err = write(m.Name, upload.Filename, upload.ContentType, content)
+				err = f.write(m.Name, upload.Filename, upload.ContentType, content)
 			}
-		case kind == '{' || kind == '[' || isJSON(f.contentType):
-			err = write(m.Name, "", cmp.Or(f.contentType, wire.TypeJSON), item)
+		case kind == '{' || kind == '[' || isJSON(field.contentType):
+			err = f.write(m.Name, "", cmp.Or(field.contentType, wire.TypeJSON), item)
 		default:
-			err = write(m.Name, "", f.contentType, []byte(text(item)))
+			err = f.write(m.Name, "", field.contentType, []byte(builtin.Plain(item)))
 		}
 		if err != nil {
 			return err

@@ -4,6 +4,7 @@ package openapi
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -26,10 +27,10 @@ func (s *server) List(ctx context.Context) (*builtin.Offer, error) {
 	if s.library != nil && !s.library.changed(ctx) {
 		return s.offer, nil
 	}
-	l := &library{ctx: ctx, env: s.api.Env, documents: map[string]*document{}}
+	l := &library{ctx: ctx, env: s.api.Env, documents: map[string]*document{}, objects: map[target]wire.Object{}}
 	defer l.forget()
 	l.main = l.open(addressOf(l.env.OpenAPI.Spec))
-	r := &reader{schemas: &schemas{library: l, defs: map[target]*def{}, names: map[string]bool{}}, api: s.api}
+	r := &reader{schemas: &schemas{library: l, defs: map[target]*def{}, names: map[string]bool{}}, api: s.api, routes: new(routes)}
 	var all []builtin.Tool
 	err := l.main.err
 	if err == nil {
@@ -42,7 +43,7 @@ func (s *server) List(ctx context.Context) (*builtin.Offer, error) {
 	s.tools.Store(tools)
 	s.library, s.offer = l, tools.Offer()
 	info := members(l.main.at("/info"))
-	s.offer.Warnings, s.offer.Instructions = r.warnings, builtin.Line(info.Text("title")+". "+info.Text("description"), 500)
+	s.offer.Warnings, s.offer.Instructions = r.warnings, builtin.Line(strings.Trim(info.Text("title")+". "+info.Text("description"), ". "), 500)
 	return s.offer, nil
 }
 

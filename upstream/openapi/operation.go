@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -25,14 +26,18 @@ const (
 
 // operation is all that a call needs of the description.
 type operation struct {
-	method string
-	root   *url.URL
-	path   string // with its placeholders
-	query  string // that is written in the path
-	inputs []input
-	keys   []string
-	needed []string
-	body   *body // nil if it takes none
+	method  string
+	root    *url.URL
+	path    string // with its placeholders
+	query   string // that is written in the path
+	inputs  []input
+	keys    []string
+	needed  []string
+	body    *body    // nil if it takes none
+	taken   names    // in its query and its cookies
+	headers []string // of a response, that are shown
+
+	all, route *routes
 }
 
 // input is one argument.
@@ -47,6 +52,7 @@ type input struct {
 type draft struct {
 	*reader
 	operation
+	fixed      url.Values // the query
 	properties wire.Object
 	required   []string // by its schema, which unlike needed lets a null do
 }
@@ -57,15 +63,14 @@ func (d *draft) add(in input, schema wire.Object, required bool) error {
 	if len(d.inputs) == wire.MaxMembers {
 		return fmt.Errorf("it has more than %d arguments", wire.MaxMembers)
 	}
-	stem := in.name
-	if notInNames.MatchString(stem) {
-		stem = strings.Trim(notInNames.ReplaceAllString(stem, "_"), "_")
+	plain := cmp.Or(in.name, "value")
+	if notInNames.MatchString(plain) {
+		plain = cmp.Or(strings.Trim(notInNames.ReplaceAllString(plain, "_"), "_"), "value")
 	}
-	stem = cmp.Or(stem, "value")
 	place := "_" + strings.Replace(in.in, inField, inBody, 1)
 	for _, suffix := range []string{"", place, "_" + digest(in.in+in.name)} {
 		// A rule cannot tell two names apart that differ only in case.
-		if in.key = stem[:min(len(stem), longest-len(suffix))] + suffix; !slices.ContainsFunc(d.keys, func(key string) bool { return strings.EqualFold(key, in.key) }) {
+		if in.key = plain[:min(len(plain), longest-len(suffix))] + suffix; !slices.ContainsFunc(d.keys, func(key string) bool { return strings.EqualFold(key, in.key) }) {
 			break
 		}
 	}
@@ -83,14 +88,21 @@ func (d *draft) add(in input, schema wire.Object, required bool) error {
 
 var placeholder = regexp.MustCompile(`\{([^{}]+)\}`)
 
-// readOperation returns the tool for the operation op of the path item.
-func (r *reader) readOperation(path, method string, item, op node) (tool builtin.Tool, whole bool, err error) {
+// readOperation returns the tool for one.
+func (r *reader) readOperation(f found) (tool builtin.Tool, whole bool, err error) {
 	r.reached = nil
-	d := &draft{reader: r, operation: operation{method: method}}
-	path, _, _ = strings.Cut(path, "#")
-	if d.path, d.query, _ = strings.Cut(path, "?"); !strings.HasPrefix(d.path, "/") {
+	method, item, op := f.method, f.item, f.op
+	d := &draft{reader: r, operation: operation{method: method, path: f.path, query: f.query, taken: names{}, all: r.routes, route: f.route}}
+	if r.conditional {
+		d.headers = []string{"Etag"}
+	}
+	d.fixed, _ = url.ParseQuery(f.query)
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(d.fixed)), slices.Collect(maps.Keys(r.api.query)), r.api.cookies()) {
+		d.taken[stem(name)] = true
+	}
+	if !strings.HasPrefix(d.path, "/") {
 		return tool, false, errors.New("its path does not start with /")
-	} else if d.root, err = r.serverOf(item, op); err != nil {
+	} else if d.root, err = r.serverOf(f); err != nil {
 		return tool, false, err
 	}
 	parameters, err := d.parameters(item, op)
@@ -183,6 +195,9 @@ func (d *draft) addParameter(p node) (err error) {
 	case (in.in == inHeader || in.in == inCookie) && !httpguts.ValidHeaderFieldName(in.name):
 		return fmt.Errorf("%.100q cannot be the name of a %s", in.name, in.in)
 	}
+	if in.in == inQuery || in.in == inCookie {
+		d.taken[stem(in.name)] = true
+	}
 	source := p.child("schema")
 	if in.style, err = styleOf(p, in.in, d.swagger); err != nil {
 		return fmt.Errorf("the parameter %.100q: %w", in.name, err)
@@ -214,17 +229,12 @@ func (d *draft) addParameter(p node) (err error) {
 func (d *draft) isFixed(in input) bool {
 	switch in.in {
 	case inQuery:
-		return d.api.fixesQuery(in.name) || hasKey(d.query, in.name)
+		return d.api.query.Has(in.name) || d.fixed.Has(in.name)
 	case inCookie:
-		return d.api.fixesCookie(in.name)
+		return slices.Contains(d.api.cookies(), in.name)
 	case inHeader:
 		name := http.CanonicalHeaderKey(in.name)
 		return d.api.header[name] != nil || builtin.IsTransportHeader(name) || slices.Contains([]string{"Accept", "Content-Type", "Authorization", "Cookie"}, name)
 	}
 	return false
-}
-
-func hasKey(query, name string) bool {
-	values, _ := url.ParseQuery(query)
-	return values.Has(name)
 }

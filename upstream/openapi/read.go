@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"errors"
@@ -25,6 +26,9 @@ type reader struct {
 	base     *url.URL // where their requests go
 	defsSize int      // that one tool may carry
 	warnings []string
+	routes   *routes
+	// conditional says that the API has a use for an ETag.
+	conditional bool
 }
 
 func (r *reader) warn(format string, args ...any) {
@@ -38,28 +42,36 @@ func digest(text string) string {
 
 // found is an operation that has not been read.
 type found struct {
-	name, path, method string
-	item, op           node
+	name, path, query, method string
+	route                     *routes
+	item, op                  node
+	id                        string // tells it from any other
 }
 
 func (r *reader) read() (tools []builtin.Tool, err error) {
 	root := node{members(r.main.root), r.main}
-	version := text(either(root.Get("openapi"), root.Get("swagger")))
+	version := builtin.Plain(either(root.Get("openapi"), root.Get("swagger")))
 	if r.swagger, r.modern = strings.HasPrefix(version, "2"), strings.HasPrefix(version, "3.") && !strings.HasPrefix(version, "3.0"); !r.swagger && !strings.HasPrefix(version, "3") {
 		return nil, errors.New(`it is not a description in OpenAPI 3 or Swagger 2: it has no "openapi: 3.x" or "swagger: 2.0" at its top`)
 	}
-	chosen := r.choose(r.find(root))
-	if err := r.findBase(root, chosen); err != nil {
+	r.conditional = bytes.Contains(r.main.root, []byte(`"If-Match"`)) || bytes.Contains(r.main.root, []byte(`"if-match"`))
+	all := r.find(root)
+	r.nameTwins(all)
+	chosen := r.choose(all)
+	if err := r.findBase(root, all); err != nil {
 		return nil, err
 	}
 	const least, most, inAll = 4 << 10, 256 << 10, 32 << 20
 	r.defsSize = min(max(inAll/max(len(chosen), 1), least), most)
 	var cut []string
+	size := 0
 	for _, f := range chosen {
-		if r.ctx.Err() != nil {
+		tool, whole, err := r.readOperation(f)
+		if size += len(tool.Schema) + len(tool.Description); r.ctx.Err() != nil {
 			return nil, r.ctx.Err()
+		} else if size > 2*inAll {
+			return nil, fmt.Errorf("its tools would take more than %v: choose some with tags or paths", config.Size(2*inAll))
 		}
-		tool, whole, err := r.readOperation(f.path, f.method, f.item, f.op)
 		if tool.Name = f.name; err != nil {
 			r.warn("skipped %s (%s %.200s): %v", f.name, f.method, f.path, err)
 			continue
@@ -88,7 +100,6 @@ var notInToolNames = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 
 // find names every operation, so that no filter changes a name.
 func (r *reader) find(root node) (all []found) {
-	taken := map[string]bool{}
 	for _, entry := range root.child("paths").Object {
 		if strings.HasPrefix(entry.Name, "x-") {
 			continue
@@ -97,8 +108,10 @@ func (r *reader) find(root node) (all []found) {
 		if err != nil {
 			r.warn("skipped the path %.200s: %v", entry.Name, err)
 		}
+		path, _, _ := strings.Cut(entry.Name, "#")
+		path, query, _ := strings.Cut(path, "?")
 		for _, m := range slices.Concat(item.Object, item.child("additionalOperations").Object) {
-			f := found{path: entry.Name, method: strings.ToUpper(m.Name), item: item, op: node{members(m.Value), item.doc}}
+			f := found{path: path, query: query, method: strings.ToUpper(m.Name), item: item, op: node{members(m.Value), item.doc}}
 			if !slices.Contains(config.HTTPMethods, f.method) {
 				if f.op.Has("responses") || f.op.Has("operationId") {
 					r.warn("skipped %.40s %.200s: the gateway does not send that method", f.method, f.path)
@@ -108,13 +121,26 @@ func (r *reader) find(root node) (all []found) {
 			if f.name = f.op.Text("operationId"); f.name == "" || notInToolNames.MatchString(f.name) {
 				f.name = strings.Trim(notInToolNames.ReplaceAllString(cmp.Or(f.name, m.Name+f.path), "_"), "_")
 			}
-			for f.name == "" || taken[f.name] {
-				f.name = cmp.Or(f.name, m.Name) + "_" + digest(f.method+f.path)
-			}
-			all, taken[f.name] = append(all, f), true
+			f.route, f.id = r.routes.add(f.method, f.path), digest(f.method+entry.Name)
+			all = append(all, f)
 		}
 	}
 	return all
+}
+
+// nameTwins gives a name to none of the operations that would share it, so that a rule for one never comes to mean another.
+func (r *reader) nameTwins(all []found) {
+	uses, own := map[string]int{}, map[string]int{}
+	for _, f := range all {
+		uses[f.name]++
+		own[f.op.Text("operationId")]++
+	}
+	for i, f := range all {
+		if f.name == "" || uses[f.name] > 1 && (f.name != f.op.Text("operationId") || own[f.name] > 1) {
+			all[i].name = cmp.Or(f.name, "operation") + "_" + f.id
+			r.warn("%s %.200s is the tool %s, since its name %q is not its own", f.method, f.path, all[i].name, f.name)
+		}
+	}
 }
 
 // choose applies the config's filters.
@@ -151,7 +177,7 @@ func (r *reader) declaredBy(n node) *url.URL {
 	if servers := elements(n.Get("servers")); len(servers) > 0 {
 		server := node{members(servers[0]), n.doc}
 		address = placeholder.ReplaceAllStringFunc(server.Text("url"), func(name string) string {
-			return text(either(server.child("variables").child(name[1:len(name)-1]).Get("default"), wire.Quote(name)))
+			return builtin.Plain(either(server.child("variables").child(name[1:len(name)-1]).Get("default"), wire.Quote(name)))
 		})
 	} else if address = n.Text("basePath"); n.Text("host") != "" {
 		scheme := "https"
@@ -169,9 +195,17 @@ func (r *reader) declaredBy(n node) *url.URL {
 	return u
 }
 
-func (r *reader) findBase(root node, chosen []found) error {
-	if r.declared = r.declaredBy(root); r.declared == nil && len(chosen) > 0 {
-		r.declared = cmp.Or(r.declaredBy(chosen[0].op), r.declaredBy(chosen[0].item))
+func (r *reader) ownServer(f found) *url.URL { return cmp.Or(r.declaredBy(f.op), r.declaredBy(f.item)) }
+
+func isSameBase(a, b *url.URL) bool {
+	return a != nil && b != nil && builtin.SameOrigin(a, b) && strings.TrimSuffix(a.Path, "/") == strings.TrimSuffix(b.Path, "/")
+}
+
+func (r *reader) findBase(root node, all []found) error {
+	if r.declared = r.declaredBy(root); r.declared == nil && len(all) > 0 { // each operation may name the same one
+		if first := r.ownServer(all[0]); !slices.ContainsFunc(all, func(f found) bool { return !isSameBase(first, r.ownServer(f)) }) {
+			r.declared = first
+		}
 	}
 	spec := r.main.address
 	switch r.base = cmp.Or(r.declared, spec.ResolveReference(&url.URL{Path: "/"})); {
@@ -186,12 +220,12 @@ func (r *reader) findBase(root node, chosen []found) error {
 }
 
 // serverOf returns the base of one operation's requests.
-func (r *reader) serverOf(item, op node) (*url.URL, error) {
-	own := cmp.Or(r.declaredBy(op), r.declaredBy(item))
+func (r *reader) serverOf(f found) (*url.URL, error) {
+	own := r.ownServer(f)
 	switch {
-	case own == nil || r.declared == nil || builtin.SameOrigin(own, r.declared) && strings.TrimSuffix(own.Path, "/") == strings.TrimSuffix(r.declared.Path, "/"):
+	case own == nil || isSameBase(own, r.declared):
 		return r.base, nil
-	case builtin.SameOrigin(own, r.declared) || builtin.SameOrigin(own, r.base) || builtin.SameOrigin(own, r.main.address):
+	case builtin.SameOrigin(own, cmp.Or(r.declared, r.base)) || builtin.SameOrigin(own, r.base) || builtin.SameOrigin(own, r.main.address):
 		return r.base.ResolveReference(&url.URL{Path: cmp.Or(own.Path, "/")}), nil
 	}
 	return nil, fmt.Errorf("it is at %.200s, and a server's requests go to one origin", builtin.Shown(own))

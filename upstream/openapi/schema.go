@@ -44,13 +44,13 @@ func (s *schemas) refer(from *document, ref string) (wire.Value, error) {
 	}
 	d := s.defs[t]
 	if d == nil {
-		if _, err := s.follow(node{members(source), t.doc}); err != nil {
+		if _, err := s.follow(node{s.object(t, source), t.doc}); err != nil {
 			return nil, err
 		}
-		stem := notInNames.ReplaceAllString(path.Base(cmp.Or(t.pointer, t.doc.address.Path)), "_")
-		d = &def{name: stem, source: source, doc: t.doc}
-		if s.names[stem] {
-			d.name = stem + "-" + digest(ref+strconv.Itoa(len(s.defs)))
+		name := notInNames.ReplaceAllString(path.Base(cmp.Or(t.pointer, t.doc.address.Path)), "_")
+		d = &def{name: name, source: source, doc: t.doc}
+		if s.names[name] {
+			d.name = name + "-" + digest(ref+strconv.Itoa(len(s.defs)))
 		}
 		s.defs[t], s.names[d.name] = d, true
 	}
@@ -299,6 +299,7 @@ type property struct {
 }
 
 func (s *schemas) outline(n node) (o outline) {
+	readOnly := map[string]bool{}
 	// The bound is on the work, since references can make a small schema large.
 	for queue, steps := []node{n}, 0; len(queue) > 0; queue, steps = queue[1:], steps+1 {
 		n, _ := s.follow(queue[0]) // its fault comes out when it is converted
@@ -314,7 +315,9 @@ func (s *schemas) outline(n node) (o outline) {
 			o.types, o.open = append(o.types, "object"), true
 		}
 		for _, m := range n.child("properties").Object {
-			if o.types = append(o.types, "object"); !s.isReadOnly(n.doc, m.Value) {
+			if o.types = append(o.types, "object"); s.isReadOnly(n.doc, m.Value) {
+				readOnly[m.Name] = true
+			} else {
 				o.properties = append(o.properties, property{m.Name, node{members(m.Value), n.doc}})
 			}
 		}
@@ -324,6 +327,7 @@ func (s *schemas) outline(n node) (o outline) {
 			}
 		}
 	}
+	o.required = slices.DeleteFunc(o.required, func(name string) bool { return readOnly[name] })
 	o.types = slices.Compact(slices.Sorted(slices.Values(o.types)))
 	return o
 }

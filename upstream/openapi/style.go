@@ -1,8 +1,10 @@
 package openapi
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,92 +56,122 @@ func styleOf(n node, in string, swagger bool) (s style, _ error) {
 	return s, nil
 }
 
-// text returns a value as it is written alone. A number keeps its digits.
-func text(v wire.Value) string {
-	if plain, isString := wire.Unquote(v); isString {
-		return plain
-	} else if v.Kind() == 'n' {
-		return ""
-	}
-	v = v.Clone()
-	_ = v.Compact() // it is valid
-	return string(v)
-}
-
 // pair is a name and a value, each as it is sent. key is the name as the API will read it.
 type pair struct{ key, name, value string }
+
+// room is how many more bytes a request can have. A name is repeated for each item of a list, so small arguments can stand for a huge one.
+type room int
+
+// roomForURL is for the path, the query and the headers together.
+const roomForURL = 1 << 20
+
+func (r *room) take(size int) error {
+	const overhead = 32
+	if *r -= room(size + overhead); *r < 0 {
+		return builtin.Mistake("the arguments would make a URL, headers or a form that is too large")
+	}
+	return nil
+}
 
 func escape(plain string) string { return strings.ReplaceAll(url.QueryEscape(plain), "+", "%20") }
 
 func unescaped(plain string) string { return plain }
 
-// keepReserved leaves escaped what would end a value or a query.
-var keepReserved = strings.NewReplacer("%2F", "/", "%3A", ":", "%3F", "?", "%40", "@", "%21", "!", "%24", "$", "%27", "'", "%28", "(", "%29", ")", "%2A", "*", "%2C", ",", "%3D", "=")
+// reserved matches what allowReserved lets pass: what is escaped already, and what cannot end a value or a query.
+var reserved = regexp.MustCompile(`%25[0-9A-Fa-f]{2}|%(2F|3A|3F|40|21|24|27|28|29|2A|2C|3D)`)
 
-// pairs returns a value in this style: one pair, or one for each item if it is exploded. An empty array or object has none.
-func (s style) pairs(name string, v wire.Value, escape func(string) string) (all []pair, err error) {
-	newPair := func(key, value string) pair { return pair{key, escape(key), value} }
-	encode := func(v wire.Value) string {
-		if s.reserved {
-			return keepReserved.Replace(escape(text(v)))
+// writing is a value that is being written in a style.
+type writing struct {
+	style
+	escape func(string) string
+	room   *room
+	pairs  []pair
+}
+
+func (w *writing) add(key string, v wire.Value) error {
+	value := builtin.Plain(v)
+	if w.asJSON && v.Kind() == '"' {
+		value = string(v)
+	}
+	if err := w.room.take(len(key) + len(value)); err != nil {
+		return err
+	} else if value = w.escape(value); w.reserved {
+		value = reserved.ReplaceAllStringFunc(value, func(escaped string) string {
+			plain, _ := url.PathUnescape(escaped)
+			return plain
+		})
+	}
+	w.pairs = append(w.pairs, pair{key, w.escape(key), value})
+	return nil
+}
+
+// addAll adds a pair for each item or property. Below the first level a deepObject goes on as the APIs that have it do.
+func (w *writing) addAll(name string, v wire.Value, depth int) (err error) {
+	const deepest = 16
+	if kind := v.Kind(); w.asJSON || kind != '[' && kind != '{' || depth > 0 && w.kind != deepObject {
+		return w.add(name, v)
+	} else if depth > deepest {
+		return builtin.Mistakef("%.100q is more than %d levels deep", name, deepest)
+	} else if len(v) > int(*w.room) {
+		return w.room.take(len(v))
+	}
+	for i, element := range elements(v) {
+		key := name
+		if w.kind == deepObject {
+			key += "[" + strconv.Itoa(i) + "]"
 		}
-		return escape(text(v))
-	}
-	switch kind := v.Kind(); {
-	case s.asJSON:
-		v = v.Clone()
-		_ = v.Compact()
-		return []pair{newPair(name, escape(string(v)))}, nil
-	case kind != '[' && kind != '{':
-		return []pair{newPair(name, encode(v))}, nil
-	case s.kind == deepObject:
-		return s.deep(nil, name, v, escape, 0)
-	}
-	var items []string
-	for _, element := range elements(v) {
-		all, items = append(all, newPair(name, encode(element))), append(items, encode(element))
+		if err := cmp.Or(w.room.take(len(key)), w.addAll(key, element, depth+1)); err != nil {
+			return err
+		}
 	}
 	for _, m := range members(v) {
-		if m.Value.Kind() != 'n' {
-			all, items = append(all, newPair(m.Name, encode(m.Value))), append(items, escape(m.Name), encode(m.Value))
+		switch {
+		case err != nil || m.Value.Kind() == 'n':
+		case w.kind != deepObject:
+			err = w.addAll(m.Name, m.Value, depth+1)
+		case strings.ContainsAny(m.Name, "[]"):
+			err = builtin.Mistakef("a property of %.100q has a bracket in its name", name)
+		default:
+			err = cmp.Or(w.room.take(len(name)), w.addAll(name+"["+m.Name+"]", m.Value, depth+1))
 		}
 	}
-	if s.explode || all == nil {
-		return all, nil
+	return err
+}
+
+// pairs returns a value in this style: one pair, or one for each item if it is exploded. An empty array or object has none.
+func (s style) pairs(name string, v wire.Value, escape func(string) string, left *room) ([]pair, error) {
+	w := writing{style: s, escape: escape, room: left}
+	if err := w.addAll(name, v, 0); err != nil || s.explode || s.kind == deepObject || !s.isList(v) || w.pairs == nil {
+		return w.pairs, err
+	}
+	var items []string
+	for _, p := range w.pairs {
+		if v.Kind() == '{' {
+			items = append(items, p.name)
+		}
+		items = append(items, p.value)
 	}
 	between := s.between
 	if between != "," { // which alone can stand unescaped, and so be told from one within an item
 		between = escape(between)
 	}
-	if slices.ContainsFunc(items, func(item string) bool { return strings.Contains(item, between) }) {
-		return nil, builtin.Mistakef("an item of %q holds %q, which the API would take for the start of another", name, s.between)
-	}
-	return []pair{newPair(name, strings.Join(items, between))}, nil
+	value, err := joinItems(name, items, between)
+	return []pair{{name, escape(name), value}}, err
 }
 
-// deep goes on below the first level as the APIs that have this style do.
-func (s style) deep(all []pair, name string, v wire.Value, escape func(string) string, depth int) (_ []pair, err error) {
-	const deepest, longest = 16, 1024
-	children := members(v)
-	for i, element := range elements(v) {
-		children = append(children, wire.Field(strconv.Itoa(i), element))
+func (s style) isList(v wire.Value) bool { return !s.asJSON && (v.Kind() == '[' || v.Kind() == '{') }
+
+func joinItems(name string, items []string, between string) (string, error) {
+	if slices.ContainsFunc(items, func(item string) bool { return strings.Contains(item, between) }) {
+		return "", builtin.Mistakef("an item of %q holds what stands between items (%s), so the API would take it for the start of another", name, between)
 	}
-	switch kind := v.Kind(); {
-	case depth > deepest || len(name) > longest:
-		return nil, builtin.Mistakef("%.100q is more than %d levels deep, or has a name of more than %d bytes", name, deepest, longest)
-	case kind != '{' && kind != '[' && kind != 'n':
-		return append(all, pair{name, escape(name), escape(text(v))}), nil
-	}
-	for i := 0; i < len(children) && err == nil; i++ {
-		all, err = s.deep(all, name+"["+children[i].Name+"]", children[i].Value, escape, depth+1)
-	}
-	return all, err
+	return strings.Join(items, between), nil
 }
 
 // expand returns a value as it stands in a path or a header.
-func (s style) expand(name string, v wire.Value, escape func(string) string) (string, error) {
-	pairs, err := s.pairs(name, v, escape)
-	named := s.kind == matrix || s.explode && v.Kind() == '{' && !s.asJSON
+func (s style) expand(name string, v wire.Value, escape func(string) string, left *room) (string, error) {
+	pairs, err := s.pairs(name, v, escape, left)
+	named := s.kind == matrix || s.explode && s.isList(v) && v.Kind() == '{'
 	parts := make([]string, len(pairs))
 	for i, p := range pairs {
 		if parts[i] = p.value; s.kind == matrix && p.value == "" {
@@ -148,13 +180,32 @@ func (s style) expand(name string, v wire.Value, escape func(string) string) (st
 			parts[i] = p.name + "=" + p.value
 		}
 	}
-	switch s.kind {
-	case label:
-		return "." + strings.Join(parts, "."), err
-	case matrix:
-		return ";" + strings.Join(parts, ";"), err
+	mark := map[string]string{label: ".", matrix: ";"}[s.kind]
+	if err != nil || !s.explode || !s.isList(v) {
+		return mark + strings.Join(parts, ""), err
 	}
-	return strings.Join(parts, ","), err
+	joined, err := joinItems(name, parts, cmp.Or(mark, ","))
+	return mark + joined, err
+}
+
+// names holds those of a request's parameters, as the laxest API reads them.
+type names map[string]bool
+
+func stem(name string) string {
+	name, _, _ = strings.Cut(strings.ToLower(name), "[")
+	return alike.Replace(name)
+}
+
+var alike = strings.NewReplacer(".", "_", " ", "_")
+
+// check keeps the properties of an exploded object from standing in for another parameter.
+func (n names) check(own string, pairs []pair) error {
+	for _, p := range pairs {
+		if p.key != own && !strings.HasPrefix(p.key, own+"[") && (n[stem(p.key)] || stem(p.key) == "_method") {
+			return builtin.Mistakef("%.100q cannot have the property %.100q, which is a parameter of its own", own, p.key)
+		}
+	}
+	return nil
 }
 
 func join(pairs []pair, between string) string {

@@ -27,7 +27,7 @@ import (
 // The functions that a module exports.
 const listTools, callTool = "list_tools", "call_tool"
 
-const maxModule = config.Size(128 << 20)
+const maxModule, longestFailure = config.Size(128 << 20), 4 << 10
 
 // setup is what each worker of a module is told first.
 type setup struct {
@@ -156,14 +156,9 @@ func (s *server) list(ctx context.Context, workers *sandbox.Pool) (*builtin.Offe
 func (s *server) ask(ctx context.Context, workers *sandbox.Pool, t task) (wire.Object, error) {
 	var a answer
 	t.MaxOutput = s.Limits().MessageSize
-	err := workers.Run(ctx, func(conn *sandbox.Conn) error {
-		if err := conn.Send(t); err != nil {
-			return err
-		}
-		return conn.Receive(&a)
-	})
+	err := workers.Run(ctx, func(conn *sandbox.Conn) error { return conn.Ask(t, &a) })
 	output, _ := wire.ParseObject(a.Output)
-	switch failure := wire.Clip(s.mask(a.Failure), 4<<10); {
+	switch failure := wire.Clip(s.mask(a.Failure), longestFailure); {
 	case errors.Is(err, sandbox.ErrMemory):
 		return nil, errMemory(s.Plugin.MaxMemory)
 	case err != nil:

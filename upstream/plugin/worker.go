@@ -9,10 +9,10 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"time"
 
 	extism "github.com/extism/go-sdk"
 	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/experimental/sys"
 	"github.com/tetratelabs/wazero/experimental/sysfs"
 
 	"github.com/mcpgateway/mcp-gateway/internal/sandbox"
@@ -31,24 +31,15 @@ func work(conn *sandbox.Conn) error {
 	// Extism sends with this client. Its own check of hosts knows nothing of ports, redirects or private addresses.
 	http.DefaultClient = builtin.NewClient(s.Reach, s.TLS.Config())
 	compiled, unfit := s.compile()
-	sandbox.Confine()
-	for {
-		var t task
-		if err := conn.Receive(&t); err != nil {
-			return err
-		}
-		var a answer
+	return sandbox.Serve(conn, func(t task) answer {
 		if unfit != nil {
-			a = answer{Failure: "it is not a module that can be run: " + unfit.Error(), Outcome: wire.OutcomeError}
-		} else {
-			stop := sandbox.Watch(t.Time + time.Second) // the gateway ends it sooner, unless that has died
-			a = s.call(compiled, t)
-			stop()
+			return answer{Failure: "it is not a module that can be run: " + unfit.Error(), Outcome: wire.OutcomeError}
 		}
-		if err := conn.Send(a); err != nil {
-			return err
-		}
-	}
+		defer sandbox.Watch(sandbox.CPUTime() + 3*t.Time)() // the gateway ends it sooner, unless that has died
+		a := s.call(compiled, t)
+		a.Failure = wire.Clip(a.Failure, 2*longestFailure)
+		return a
+	})
 }
 
 func (s *setup) compile() (*extism.CompiledPlugin, error) {
@@ -73,11 +64,11 @@ func (s *setup) call(compiled *extism.CompiledPlugin, t task) answer {
 			return answer{Failure: fmt.Sprintf("the plugin's folder %s cannot be opened: %v", m.At, builtin.Cause(err)), Outcome: wire.OutcomeError}
 		}
 		defer root.Close()
-		if m.Writable {
-			folders = folders.(sysfs.FSConfig).WithSysFSMount(writable{sysfs.DirFS(m.Folder), root}, m.At)
-		} else {
-			folders = folders.WithFSMount(root.FS(), m.At)
+		var mounted sys.FS = folder{root: root}
+		if !m.Writable {
+			mounted = &readOnly{sysfs.ReadFS{FS: mounted}}
 		}
+		folders = folders.(sysfs.FSConfig).WithSysFSMount(mounted, m.At)
 	}
 	var stderr sandbox.Head
 	module := wazero.NewModuleConfig().WithFSConfig(folders).WithStderr(&stderr).WithRandSource(rand.Reader).WithSysWalltime().WithSysNanotime().WithSysNanosleep()
@@ -110,6 +101,9 @@ func (s *setup) call(compiled *extism.CompiledPlugin, t task) answer {
 	trap, _, _ := strings.Cut(err.Error(), "\n")
 	if failure, ok := errors.AsType[*url.Error](err); ok { // whose URL may hold what the plugin was configured with
 		trap = builtin.Explain(failure).Error()
+	}
+	if strings.Contains(stderr.FirstLine(), "before runtime initialization") {
+		trap = "a module in Go must be built with -buildmode=c-shared"
 	}
 	return answer{Failure: strings.TrimSpace("the plugin has crashed: " + trap + "\n" + stderr.FirstLine()), Outcome: wire.OutcomeError}
 }

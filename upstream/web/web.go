@@ -19,11 +19,12 @@ type server struct {
 	*builtin.Env
 	*builtin.Tools
 	client *http.Client
+	pages  *builtin.Pages
 }
 
 // New returns the server.
 func New(env *builtin.Env) builtin.Server {
-	s, effect := &server{Env: env, client: builtin.NewClient(env.Web.Reach, env.TLS.Config())}, builtin.Reads
+	s, effect := &server{Env: env, pages: builtin.NewPages(), client: builtin.NewClient(env.Web.Reach, env.TLS.Config())}, builtin.Reads
 	if slices.ContainsFunc(env.Web.Methods, func(method string) bool { return !builtin.Safe(method) }) {
 		effect = builtin.Changes
 	}
@@ -39,7 +40,10 @@ func New(env *builtin.Env) builtin.Server {
 	return s
 }
 
-func (s *server) Close() { s.client.CloseIdleConnections() }
+func (s *server) Close() {
+	s.client.CloseIdleConnections()
+	s.pages.Close()
+}
 
 type arguments struct {
 	URL     string            `json:"url"`
@@ -74,7 +78,7 @@ func (s *server) newRequest(ctx context.Context, args arguments) (*http.Request,
 	return req, nil
 }
 
-func (s *server) request(ctx context.Context, _ builtin.Call, args arguments) (wire.Result, error) {
+func (s *server) request(ctx context.Context, call builtin.Call, args arguments) (wire.Result, error) {
 	req, err := s.newRequest(ctx, args)
 	if err != nil {
 		return wire.Result{}, err
@@ -89,12 +93,16 @@ func (s *server) request(ctx context.Context, _ builtin.Call, args arguments) (w
 	}
 	text, mediaType, isText := builtin.Decode(resp.Header, data)
 	head := strings.TrimSpace(builtin.Head(resp) + "\nURL: " + wire.Clip(resp.Request.URL.Redacted(), 2000) + "\nContent-Type: " + mediaType)
+	if isText && whole {
+		head += builtin.Loss(text)
+	}
+	remarks := []wire.Object{call.Remark(head)}
 	if !whole {
-		head += fmt.Sprintf("\n[Truncated: only the first %v of the response were read (maxBytes).]", s.Web.MaxBytes)
+		remarks = append(remarks, call.Cut(fmt.Sprintf("[Truncated: only the first %v of the response were read (maxBytes).]", s.Web.MaxBytes)))
 	}
 	if builtin.IsHTML(mediaType) && !args.Raw {
-		if text, err = builtin.Markdown(ctx, data, resp.Header.Get("Content-Type"), resp.Request.URL); err != nil {
-			return wire.Result{}, builtin.Mistakef("the page cannot be made into text (%v): ask for it with raw", err)
+		if text, err = s.pages.Markdown(ctx, text, resp.Request.URL); err != nil {
+			return wire.Result{}, builtin.Mistakef("%v. Ask for it with raw", err)
 		}
 	}
 	if !builtin.Safe(req.Method) && args.Length == 0 { // since its rest cannot be asked for
@@ -103,11 +111,11 @@ func (s *server) request(ctx context.Context, _ builtin.Call, args arguments) (w
 	var result wire.Result
 	switch {
 	case len(text) == 0 || !isText && !whole:
-		result = builtin.Text(head)
+		result = builtin.Blocks(remarks...)
 	case isText:
-		result, err = args.Result(text, wire.TextBlock(head))
+		result, err = call.Page(args.Paging, text, remarks...)
 	default:
-		result = builtin.Blocks(builtin.Binary(builtin.Shown(resp.Request.URL), mediaType, data), wire.TextBlock(head))
+		result = builtin.Blocks(builtin.Binary(builtin.Shown(resp.Request.URL), mediaType, data), remarks[0])
 	}
 	if resp.StatusCode >= http.StatusBadRequest {
 		result.Fields = result.Fields.With("isError", wire.Value("true"))

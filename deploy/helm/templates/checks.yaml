@@ -32,7 +32,9 @@
   {{- end }}
   {{- $_ := set $senders (printf "mcpServers.%s" $key) $server }}
   {{- $_ := set $credentials (printf "mcpServers.%s.web.search.apiKey" $key) (get (get (get ($server | default dict) "web" | default dict) "search" | default dict) "apiKey") }}
-  {{- $_ := set $credentials (printf "mcpServers.%s.database.url" $key) (regexFind "//[^:/@]*:[^@]+@" (get (get ($server | default dict) "database" | default dict) "url")) }}
+  {{- $database := get ($server | default dict) "database" | default dict }}
+  {{- $_ := set $credentials (printf "mcpServers.%s.database.url" $key) (regexFind "//[^:/@]*:[^@]+@" (get $database "url")) }}
+  {{- $_ := set $credentials (printf "mcpServers.%s.database.password" $key) (get $database "password") }}
 {{- end }}
 {{- range $key, $sender := $senders }}
   {{- range $name, $value := ($sender | default dict).headers }}
