@@ -52,7 +52,8 @@ func StartMySQL(t T) *MySQL {
 	m.Start()
 	m.Root, err = sql.Open("mysql", "root@unix("+socket+")/shop?multiStatements=true")
 	check(t, err)
-	t.Cleanup(func() { _, _ = first.Close(), m.Root.Close() })
+	check(t, first.Close())
+	t.Cleanup(func() { _ = m.Root.Close() })
 	return m
 }
 

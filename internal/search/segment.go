@@ -67,6 +67,7 @@ func NewSegment(size int, document func(int) Document) *Segment {
 	}
 	var entries []entry
 	var terms []term
+	var pieced []*word
 	var last, sizes []int32 // for each term, its newest entry and how many it has
 	numbers, known := map[term]int32{}, lexicon{}
 	for i := range int32(size) {
@@ -83,6 +84,16 @@ func NewSegment(size int, document func(int) Document) *Segment {
 			entries[last[n]].count += weight
 		}
 		field := func(text string, weight float32, withPieces bool) {
+			// A word's pieces are added once, however often it comes.
+			defer func() {
+				for _, w := range pieced {
+					for _, piece := range w.pieces {
+						add(piece, weight*float32(w.uses))
+					}
+					w.uses = 0
+				}
+				pieced = pieced[:0]
+			}()
 			for w, pair := range known.read(start(text, longestField)) {
 				if pair != 0 && (w != nil || weight == titleWeight) { // in a text a particle is only a preposition
 					add(pair, weight)
@@ -92,8 +103,8 @@ func NewSegment(size int, document func(int) Document) *Segment {
 				}
 				s.lengths[i] += weight
 				if add(w.stem, weight); withPieces {
-					for _, piece := range w.pieces {
-						add(piece, weight)
+					if w.uses++; w.uses == 1 {
+						pieced = append(pieced, w)
 					}
 				}
 			}

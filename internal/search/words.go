@@ -41,6 +41,12 @@ func words(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		text := withoutAccents(text)
 		for run := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !unicode.IsMark(r) }) {
+			if !strings.ContainsFunc(run[1:], func(r rune) bool { return r >= utf8.RuneSelf || 'A' <= r && r <= 'Z' }) { // as most are
+				if !yield(run) {
+					return
+				}
+				continue
+			}
 			letters, start := []rune(run), 0
 			for i := 1; i <= len(letters); i++ {
 				if i < len(letters) && !startsWord(letters, i) {
@@ -78,6 +84,7 @@ type word struct {
 	filler bool   // it says nothing of a subject
 	// particle says that it is a filler which changes the word before it, as in "turn off".
 	particle bool
+	uses     int // in the field that is being indexed
 }
 
 // politeness has what English wraps a request in, beyond Snowball's stop words.

@@ -58,7 +58,10 @@ func (s *server) List(ctx context.Context) (_ *builtin.Offer, err error) {
 	} else if s.offer != nil && slices.Equal(documents, before.documents) && maps.Equal(prompts, before.prompts) && slices.Equal(offer.Warnings, s.offer.Warnings) {
 		return s.offer, nil
 	}
-	now := newLibrary(documents, before)
+	now, err := newLibrary(ctx, documents, before)
+	if err != nil {
+		return nil, err
+	}
 	now.prompts, offer.Versions = prompts, make(map[string]uint64, len(documents))
 	for _, d := range documents {
 		resource := wire.Object{wire.Text("uri", d.uri), wire.Text("name", d.name), wire.Text("title", d.title), wire.Text("mimeType", markdownType)}

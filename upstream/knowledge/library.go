@@ -1,8 +1,12 @@
 package knowledge
 
 import (
+	"context"
 	"hash/crc32"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/mcpgateway/mcp-gateway/internal/search"
 )
@@ -22,12 +26,14 @@ type shelf struct {
 	index     *search.Segment
 }
 
-func newLibrary(documents []*document, before *library) *library {
+func newLibrary(ctx context.Context, documents []*document, before *library) (*library, error) {
 	l := &library{documents: documents, byURI: make(map[string]*document, len(documents))}
 	for _, d := range documents {
 		s := &l.shelves[crc32.ChecksumIEEE([]byte(d.uri))%uint32(len(l.shelves))]
 		l.byURI[d.uri], s.documents = d, append(s.documents, d)
 	}
+	var indexing errgroup.Group
+	indexing.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range l.shelves {
 		s, old := &l.shelves[i], before.shelves[i]
 		for _, d := range s.documents {
@@ -35,13 +41,18 @@ func newLibrary(documents []*document, before *library) *library {
 		}
 		if s.index = old.index; s.index == nil || !slices.EqualFunc(s.documents, old.documents, isSame) {
 			sections := s.sections // and not the library, which a later one would keep in memory
-			s.index = search.NewSegment(len(sections), func(i int) search.Document {
-				one := sections[i]
-				return search.Document{Title: one.headings, Text: string(one.text[one.from:one.to]), Details: one.title + " " + one.name}
+			indexing.Go(func() error {
+				if ctx.Err() == nil {
+					s.index = search.NewSegment(len(sections), func(i int) search.Document {
+						one := sections[i]
+						return search.Document{Title: one.headings, Text: string(one.text[one.from:one.to]), Details: one.title + " " + one.name}
+					})
+				}
+				return ctx.Err()
 			})
 		}
 	}
-	return l
+	return l, indexing.Wait()
 }
 
 func isSame(a, b *document) bool { return a.uri == b.uri && a.version == b.version }
