@@ -75,11 +75,13 @@ type Walker struct {
 func (w *Walker) Walk(ctx context.Context, folder string) error {
 	self, err := w.Root.Stat(folder)
 	var entries []fs.DirEntry
-	if err == nil && !self.IsDir() {
+	switch {
+	case err != nil:
+	case !self.IsDir():
 		err = syscall.ENOTDIR
-	} else if len(folder) > LongestPath {
+	case len(folder) > LongestPath:
 		err = syscall.ENAMETOOLONG
-	} else if err == nil && !slices.ContainsFunc(w.above, func(other fs.FileInfo) bool { return os.SameFile(self, other) }) {
+	case !slices.ContainsFunc(w.above, func(other fs.FileInfo) bool { return os.SameFile(self, other) }):
 		entries, err = fs.ReadDir(w.Root.FS(), folder)
 	}
 	if err != nil && w.above != nil {
