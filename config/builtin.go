@@ -111,13 +111,16 @@ type Reach struct {
 // Web is HTTP requests and a search engine.
 type Web struct {
 	Reach
-	Methods  Words `yaml:"methods"` // in upper case, once loaded
-	MaxBytes Size  `yaml:"maxBytes"`
-	Search   *struct {
-		Engine SearchEngine `yaml:"engine"`
-		URL    string       `yaml:"url"`
-		APIKey string       `yaml:"apiKey"`
-	} `yaml:"search"`
+	Methods  Words   `yaml:"methods"` // in upper case, once loaded
+	MaxBytes Size    `yaml:"maxBytes"`
+	Search   *Search `yaml:"search"`
+}
+
+// Search is a search engine.
+type Search struct {
+	Engine SearchEngine `yaml:"engine"`
+	URL    string       `yaml:"url"`
+	APIKey string       `yaml:"apiKey"`
 }
 
 // SearchEngine is the API of one.

@@ -137,6 +137,7 @@ func (Isolation) choices() []string { return []string{"session", "user", "shared
 // Limits bounds what clients and servers can make the gateway hold.
 type Limits struct {
 	MessageSize      Size          `yaml:"messageSize"`
+	MessageMemory    Size          `yaml:"messageMemory"` // zero in the defaults, since it follows MessageSize
 	MessageDepth     int           `yaml:"messageDepth"`
 	Sessions         int           `yaml:"sessions"`
 	SessionsPerUser  int           `yaml:"sessionsPerUser"`

@@ -40,6 +40,11 @@ func (l *loader) validate(file string) {
 	if c.MaxNameLength < shortestNameLimit || c.MaxNameLength > longestNameLimit {
 		fault("maxNameLength", "must be from %d to %d", shortestNameLimit, longestNameLimit)
 	}
+	if least := 4 * c.Limits.MessageSize; c.Limits.MessageMemory == 0 {
+		c.Limits.MessageMemory = max(least, 128<<20)
+	} else if c.Limits.MessageMemory < max(least, 1<<20) {
+		fault("limits.messageMemory", "must be at least 1MiB, and four times limits.messageSize")
+	}
 	if depth := c.Limits.MessageDepth; depth < 8 || depth > 9000 {
 		fault("limits.messageDepth", "must be from 8 to 9000")
 	}

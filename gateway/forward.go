@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/auth/policy"
 	"github.com/mcpgateway/mcp-gateway/gateway/catalog"
@@ -142,6 +143,9 @@ func (x *exchange) use(ctx context.Context, kind wire.Kind) (wire.Result, error)
 	return x.round(ctx, &out)
 }
 
+// coverWait is how long a large result that is in memory already waits for room. More could pile up behind it.
+const coverWait = 2 * time.Second
+
 // forward gives a request to the route's server, and returns the answer in the names
 // that clients know. The intent must have been recorded.
 func (x *exchange) forward(ctx context.Context, out *wire.Request, client wire.Peer) (wire.Result, error) {
@@ -152,6 +156,9 @@ func (x *exchange) forward(ctx context.Context, out *wire.Request, client wire.P
 	out.Trace, out.Clock = x.span.Trace, &x.clock
 	s, names := x.route.Server, x.g.catalog.Names()
 	result, err := x.fetch(ctx, out, client)
+	if err == nil && !out.Hold.Cover(ctx, result.Fields.Size(), coverWait) {
+		return wire.Result{}, upstream.ErrResultDropped
+	}
 	if e, ok := errors.AsType[*wire.Error](err); ok && e.Relayed() && x.req.Params.Has("uri") {
 		if data, _ := wire.ParseObject(e.Data); data.Text("uri") != "" {
 			err = e.WithData(data.With("uri", wire.Quote(names.URI(s, data.Text("uri")))))

@@ -26,6 +26,8 @@ func (r *relay) CallTool(ctx context.Context, name string, arguments wire.Value)
 	}
 	inner := *x.req
 	inner.Params, inner.Meta, inner.Header = wire.Object{wire.Text("name", name), wire.Field("arguments", arguments)}, nil, nil
+	inner.Hold = x.req.Hold.Another() // the result goes to the worker, and not to the client
+	defer inner.Hold.Release()
 	inner.Via, inner.CallID, inner.Began, inner.Trace = wire.Script, x.callID(), time.Now(), x.span.Trace
 	if inner.Client.Modern() { // a script has no rounds, so its questions go to the client as its own call's
 		inner.Client.Version = wire.LegacyVersion

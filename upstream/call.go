@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,15 @@ type call struct {
 	answered  atomic.Bool  // a bound instance has responded, though its caller may not have woken yet
 	written   atomic.Bool  // a bound instance may have read it
 	reply     chan reply   // from a bound instance
+}
+
+// meter has a large response wait for room, for as long as a client that does not read can hold that.
+func (c *call) meter(body io.Reader) *wire.Metered {
+	const patience = time.Minute
+	if c == nil || c.req == nil {
+		return (*wire.Hold)(nil).Meter(context.Background(), body, 0)
+	}
+	return c.req.Hold.Meter(c.ctx, body, patience)
 }
 
 type reply struct {

@@ -56,6 +56,17 @@ func (p *Pool) tooLarge() *fault {
 	return &fault{what: fmt.Sprintf("sent a message larger than %v (limits.messageSize)", p.limits.Load().MessageSize), outcome: wire.OutcomeLimited}
 }
 
+// ErrResultDropped is the error of a call whose large result has found no room.
+var ErrResultDropped = wire.Limited("the request has run, but its result was dropped, since too many large ones wait to be read by their clients (limits.messageMemory)")
+
+// unreadable is the error of a response that could not be read to its end.
+func unreadable(err error) error {
+	if errors.Is(err, wire.ErrNoRoom) {
+		return ErrResultDropped
+	}
+	return lost(err)
+}
+
 var (
 	errClosed  = errors.New("the gateway closed its link")
 	errTimeout = errors.New("timeout")

@@ -126,7 +126,7 @@ func (r *remote) roundTrip(ctx context.Context, c *call) (*wire.Message, error) 
 		return r.await(ctx, c, resp.Body)
 	}
 	defer resp.Body.Close()
-	body, err := r.read(resp)
+	body, err := r.read(c, resp)
 	if err != nil {
 		return nil, err
 	}
@@ -143,20 +143,22 @@ func (c *call) isAnsweredBy(m *wire.Message) bool {
 	return m.IsResponse() && (m.ID == nil || string(m.ID) == id || string(m.ID) == `"`+id+`"`)
 }
 
-func (r *remote) read(resp *http.Response) (body []byte, err error) {
+func (r *remote) read(c *call, resp *http.Response) (body []byte, err error) {
 	limit := int64(r.server.pool.limits.Load().MessageSize)
 	switch {
 	case resp.ContentLength > limit:
 		return nil, r.server.pool.tooLarge()
 	case resp.ContentLength >= 0:
-		body = make([]byte, resp.ContentLength)
-		_, err = io.ReadFull(resp.Body, body)
+		if err = c.meter(nil).Expect(int(resp.ContentLength)); err == nil {
+			body = make([]byte, resp.ContentLength)
+			_, err = io.ReadFull(resp.Body, body)
+		}
 	default:
-		body, err = io.ReadAll(io.LimitReader(resp.Body, limit+1))
+		body, err = io.ReadAll(c.meter(io.LimitReader(resp.Body, limit+1)))
 	}
 	switch {
 	case err != nil:
-		return nil, lost(err)
+		return nil, unreadable(err)
 	case int64(len(body)) > limit:
 		return nil, r.server.pool.tooLarge()
 	}

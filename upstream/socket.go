@@ -37,7 +37,7 @@ func dialSocket(ctx context.Context, in *instance) error {
 	s.pool.background.Go(func() {
 		var err error
 		for err == nil {
-			err = p.take(socket.Next(p.limit))
+			err = p.take(socket.Next(p.limit, nil))
 		}
 		if closing, ok := errors.AsType[websocket.CloseError](err); ok {
 			closing.Reason = string(in.hide([]byte(closing.Reason)))

@@ -27,19 +27,20 @@ var streamReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 
 // consume reads a stream until it ends or carries the response to on, and closes it.
 func (r *remote) consume(body io.ReadCloser, events *frame.Events, on *call) (*wire.Message, error) {
 	reader := streamReaders.Get().(*bufio.Reader)
-	reader.Reset(body)
+	metered := on.meter(body)
+	reader.Reset(metered)
 	defer func() {
 		reader.Reset(nil)
 		streamReaders.Put(reader)
 		drain(body)
 	}()
-	for {
+	for ; ; metered.Next() {
 		kind, data, err := events.Next(reader)
 		switch {
 		case errors.Is(err, frame.ErrOverlong):
 			return nil, r.server.pool.tooLarge()
 		case err != nil:
-			return nil, lost(err)
+			return nil, unreadable(err)
 		case kind == frame.EndpointEvent && !r.in.greeting.Load().received: // some open their stream for any method
 			return nil, misbehaved(nil, "speaks HTTP+SSE, and not Streamable HTTP")
 		}

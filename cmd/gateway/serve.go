@@ -229,15 +229,8 @@ func (d *daemon) join(ctx context.Context, db *database.DB) error {
 
 func (d *daemon) listen(ctx context.Context) <-chan error {
 	ctx, d.cancelRequests = context.WithCancelCause(ctx)
-	d.server = &http.Server{
-		Handler:           d.front,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ReadHeaderTimeout: 20 * time.Second,
-		ReadTimeout:       2 * time.Minute,
-		IdleTimeout:       11 * time.Minute, // longer than that of load balancers, so that they close first
-		MaxHeaderBytes:    256 << 10,
-		ErrorLog:          log.New(serverLog{}, "", 0),
-	}
+	d.server = &http.Server{BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: log.New(serverLog{}, "", 0)}
+	d.front.Prepare(d.server)
 	if d.config.TLS.Certificate != nil {
 		d.listener = tls.NewListener(d.listener, &tls.Config{GetCertificate: d.certificate, NextProtos: []string{"http/1.1"}})
 	}

@@ -59,6 +59,7 @@ func (in *inbound) authenticate(credential string) *refusal {
 		err = auth.CheckProfile(caller, in.req.Profile)
 	}
 	if err == nil {
+		in.server.strangers.welcome(in.r)
 		return nil
 	}
 	e, known := errors.AsType[*wire.Error](err)

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -28,6 +27,10 @@ type inbound struct {
 	meta   wire.Object // that message's whole _meta
 	// recorded says that the gateway has been given the request, and so has recorded its refusal.
 	recorded bool
+	hasBody  bool // all of it has been read
+	body     *wire.Hold
+	// settling says that it is a message on a channel, which a worker answers and releases.
+	settling bool
 }
 
 func (s *Server) newInbound(w http.ResponseWriter, r *http.Request) *inbound {
@@ -70,6 +73,7 @@ func (in *inbound) admit(methods string) *refusal {
 	if refused := in.authenticate(in.credential()); refused != nil {
 		return refused
 	}
+	in.hold()
 	return in.narrow()
 }
 
@@ -102,43 +106,10 @@ func (in *inbound) serve() *refusal {
 		"this is a Streamable HTTP endpoint: send messages with POST; GET and DELETE need a session")
 }
 
-// peek reads a refused message only to say what was tried, and only if it is small.
-func (in *inbound) peek() {
-	if size := in.r.ContentLength; 0 < size && size <= 16<<10 {
-		if body, refused := in.readBody(); refused == nil {
-			in.name(body)
-		}
-	}
-}
-
 // name takes from a message that is refused what its record and its response need.
 func (in *inbound) name(text []byte) {
 	m, _ := wire.ParseClient(text, in.site.Limits.MessageDepth)
 	in.id, in.req.Method, in.req.Params = m.ID, m.Method, m.Params.Without("arguments")
-}
-
-func (in *inbound) readBody() (body []byte, _ *refusal) {
-	limit, size := in.site.Limits.MessageSize, in.r.ContentLength
-	var err error
-	switch {
-	case size > int64(limit):
-	case 0 <= size && size <= 1<<20:
-		body = make([]byte, size)
-		_, err = io.ReadFull(in.r.Body, body)
-	default: // memory is spent as the bytes come, not as they are promised
-		body, err = io.ReadAll(io.LimitReader(in.r.Body, int64(limit)+1))
-	}
-	switch {
-	case size > int64(limit) || len(body) > int(limit):
-		return nil, in.tooLarge()
-	case err != nil:
-		return nil, refuse(http.StatusBadRequest, wire.CodeParse, "the request's body ended early")
-	}
-	return body, nil
-}
-
-func (in *inbound) tooLarge() *refusal {
-	return &refusal{http.StatusRequestEntityTooLarge, wire.Limited("the message is larger than %v (limits.messageSize)", in.site.Limits.MessageSize)}
 }
 
 // checkType refuses a body that is not plain JSON.

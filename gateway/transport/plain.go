@@ -13,6 +13,7 @@ func (s *Server) plain(verb, method string, serve func(*inbound) *refusal, fail 
 	return func(w http.ResponseWriter, r *http.Request) {
 		in, profile := s.newInbound(w, r), r.URL.Query().Get("profile")
 		in.req.Method, in.req.Client = method, wire.Client{Name: wire.AgentName(r.UserAgent()), Version: wire.ModernVersion}
+		defer in.release()
 		var refused *refusal
 		if profile != "" && !config.ValidName.MatchString(profile) {
 			refused = refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "%.100q cannot be the name of a profile", profile)
@@ -32,6 +33,7 @@ func (s *Server) plain(verb, method string, serve func(*inbound) *refusal, fail 
 			if !in.recorded {
 				refused.err = s.gateway.Record(&in.req, refused.err)
 			}
+			in.giveUp()
 			fail(w, refused.status, wire.AsError(refused.err))
 		}
 	}

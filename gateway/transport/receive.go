@@ -14,6 +14,18 @@ import (
 // is answered on the channel. number is 0, or tells a message that is sent again.
 func (c *channel) receive(in *inbound, text []byte, number uint64) *refusal {
 	in.req.Client, in.req.LogLevel = c.session.Client(), c.session.LogLevel()
+	if in.hold(); len(text) > wire.SmallMessage && !in.body.Take(context.Background(), len(text), roomWait) {
+		in.name(text)
+		return errNoRoom
+	}
+	refused := c.accept(in, text, number)
+	if !in.settling {
+		in.release()
+	}
+	return refused
+}
+
+func (c *channel) accept(in *inbound, text []byte, number uint64) *refusal {
 	var m *wire.Message
 	var b *batch
 	var requests []session.Owed
@@ -76,6 +88,7 @@ var errInDoubt = &refusal{http.StatusBadGateway, cluster.ErrLost}
 // settle has a debt paid with what answer returns.
 func (c *channel) settle(in *inbound, debt *session.Debt, answer func() []byte) {
 	var line []byte
+	in.settling = true
 	workers.run(func() { line = answer() }, func(failure error) {
 		if failure != nil {
 			line = wire.Response(in.responseID(), wire.Result{}, failure).Line()
@@ -83,6 +96,7 @@ func (c *channel) settle(in *inbound, debt *session.Debt, answer func() []byte) 
 		if c.Pay(debt, line); in.req.Method == wire.Initialize {
 			c.listen(&in.req)
 		}
+		in.release()
 		c.finish()
 	})
 }
@@ -167,6 +181,7 @@ func (c *channel) runModern(ctx context.Context, end context.CancelCauseFunc, in
 // postToChannel takes a POST's message to the home of its session.
 func (in *inbound) postToChannel(s *session.Session, text []byte, number uint64) *refusal {
 	var refused *refusal
+	in.body.Release() // it is counted at the home
 	err := in.atChannel(in.r.Context(), s, func(c *channel) error {
 		// The message outlasts the request, which may yet be tried again or be refused.
 		one := &inbound{server: in.server, site: in.site, path: in.path, req: in.req}

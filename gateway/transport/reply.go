@@ -123,11 +123,11 @@ var (
 const retrySeconds = 1
 
 func writeJSON(w http.ResponseWriter, status int, m *wire.Message) {
-	switch status {
-	case http.StatusTooManyRequests:
-		w.Header().Set("Retry-After", "60")
-	case http.StatusServiceUnavailable:
+	switch {
+	case status == http.StatusServiceUnavailable, status == http.StatusTooManyRequests && m.Error.Limit() == "limits.messageMemory":
 		w.Header().Set("Retry-After", strconv.Itoa(retrySeconds))
+	case status == http.StatusTooManyRequests:
+		w.Header().Set("Retry-After", "60")
 	}
 	buffer := scratch.Get().(*[2048]byte)
 	defer scratch.Put(buffer)

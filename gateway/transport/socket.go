@@ -143,14 +143,17 @@ func (s *socket) write(open context.Context, ws *frame.Socket) error {
 func (s *socket) read(ws *frame.Socket) {
 	limit := func() int { return int(s.server.site.Load().Limits.MessageSize) }
 	for {
-		text, err := ws.Next(limit)
-		if err != nil && !errors.Is(err, frame.ErrOverlong) {
+		arriving := s.server.rooms.requests.Hold(s.req.Caller.User())
+		text, err := ws.Next(limit, func(size int) bool { return arriving.Take(context.Background(), size, roomWait) })
+		if arriving.Release(); err != nil && !errors.Is(err, frame.ErrOverlong) && !errors.Is(err, wire.ErrNoRoom) {
 			return
 		}
 		in := &inbound{server: s.server, site: s.server.site.Load(), path: s.path, r: s.r, req: s.req}
 		in.req.Method, in.req.Began, in.req.Trace = "", time.Now(), wire.Trace{}
 		refused := in.authenticate(s.credential)
 		switch {
+		case errors.Is(err, wire.ErrNoRoom):
+			refused, in.id = cmp.Or(refused, errNoRoom), frame.RequestID(text)
 		case err != nil:
 			refused, in.id = cmp.Or(refused, in.tooLarge()), frame.RequestID(text)
 		case refused != nil:

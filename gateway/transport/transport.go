@@ -29,14 +29,16 @@ import (
 
 // Server is the gateway's HTTP interface.
 type Server struct {
-	router   http.Handler
-	site     atomic.Pointer[site]
-	gateway  *gateway.Gateway
-	cluster  *cluster.Cluster
-	sessions *session.Store
-	homes    homes
-	afar     channelsAfar
-	metrics  metrics
+	router    http.Handler
+	site      atomic.Pointer[site]
+	gateway   *gateway.Gateway
+	cluster   *cluster.Cluster
+	sessions  *session.Store
+	homes     homes
+	afar      channelsAfar
+	metrics   metrics
+	rooms     rooms
+	strangers strangers
 	// functions has lists of tools in OpenAI's format, by their digests.
 	functions func() *otter.Cache[string, []byte]
 
@@ -108,6 +110,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) Configure(c *config.Config) {
 	s.site.Store(newSite(c))
 	s.sessions.Configure(c.Limits)
+	s.rooms.resize(c.Limits)
 }
 
 // Ready reports whether a balancer should send requests here. Without Redis it is, since
@@ -162,11 +165,13 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request, path string) {
 		w.Header().Set("Connection", "close")
 	}
 	in := s.newInbound(w, r)
+	defer in.release()
 	in.path, in.req.Profile = path, chi.URLParam(r, "profile")
 	if refused := endpoints[path](in); refused != nil {
 		if in.req.Method == "" && r.Method != http.MethodPost {
 			in.req.Method = r.Method
 		}
+		in.giveUp()
 		writeJSON(w, refused.status, in.refused(refused.err))
 	}
 }

@@ -1,6 +1,7 @@
 package frame
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -41,8 +42,9 @@ func NewSocket(ctx context.Context, conn *websocket.Conn, patience time.Duration
 	return s
 }
 
-// Next returns the next message, in memory of its own. limit is asked when that has begun.
-func (s *Socket) Next(limit func() int) ([]byte, error) {
+// Next returns the next message, in memory of its own. limit is asked when that has begun. room, unless
+// it is nil, is asked for more bytes as a large one grows: one that it refuses is overlong, with [wire.ErrNoRoom].
+func (s *Socket) Next(limit func() int, room func(size int) bool) ([]byte, error) {
 	_, r, err := s.Reader(context.Background())
 	if err != nil {
 		return nil, err
@@ -50,11 +52,15 @@ func (s *Socket) Next(limit func() int) ([]byte, error) {
 	var overlong error
 	for text, most := s.start[:0], limit(); ; {
 		if len(text) == cap(text) {
-			text = slices.Grow(text, len(text))
+			if more := min(len(text), most+1-len(text)); room != nil && len(text) >= wire.SmallMessage && overlong == nil && !room(more) {
+				text, overlong = slices.Grow(ends(text), 32<<10), wire.ErrNoRoom
+			} else {
+				text = slices.Grow(text, max(more, 1))
+			}
 		}
 		n, err := r.Read(text[len(text):cap(text)])
 		if text = text[:len(text)+n]; len(text) > most || overlong != nil {
-			text, overlong = slices.Grow(ends(text), 32<<10), ErrOverlong
+			text, overlong = slices.Grow(ends(text), 32<<10), cmp.Or(overlong, ErrOverlong)
 		}
 		switch {
 		case errors.Is(err, io.EOF) && cap(text) == len(s.start):

@@ -80,6 +80,8 @@ type Request struct {
 	Replica string
 	// Clock, unless it is nil, is told when the request waits for its server.
 	Clock *Clock `cbor:"-"`
+	// Hold takes the room for its result, until that is written to the client.
+	Hold *Hold `cbor:"-"`
 }
 
 // Script is the Via of a call that a script makes.

@@ -107,6 +107,10 @@ type library struct {
 	objects   map[target]wire.Object
 }
 
+func newLibrary(ctx context.Context, env *builtin.Env) *library {
+	return &library{ctx: ctx, env: env, documents: map[string]*document{}, objects: map[target]wire.Object{}}
+}
+
 func addressOf(place string) *url.URL {
 	if config.IsURL(place) {
 		address, _ := url.Parse(place) // the config is checked

@@ -27,10 +27,10 @@ func (s *server) List(ctx context.Context) (*builtin.Offer, error) {
 	if s.library != nil && !s.library.changed(ctx) {
 		return s.offer, nil
 	}
-	l := &library{ctx: ctx, env: s.api.Env, documents: map[string]*document{}, objects: map[target]wire.Object{}}
+	l := newLibrary(ctx, s.api.Env)
 	defer l.forget()
 	l.main = l.open(addressOf(l.env.OpenAPI.Spec))
-	r := &reader{schemas: &schemas{library: l, defs: map[target]*def{}, names: map[string]bool{}}, api: s.api, routes: new(routes)}
+	r := newReader(l, s.api)
 	var all []builtin.Tool
 	err := l.main.err
 	if err == nil {

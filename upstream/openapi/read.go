@@ -31,6 +31,10 @@ type reader struct {
 	conditional bool
 }
 
+func newReader(l *library, a *api) *reader {
+	return &reader{schemas: &schemas{library: l, defs: map[target]*def{}, names: map[string]bool{}}, api: a, routes: new(routes)}
+}
+
 func (r *reader) warn(format string, args ...any) {
 	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
 }

@@ -1,6 +1,7 @@
 package puppet
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -116,7 +117,9 @@ func (r *request) checkHeaders() []byte {
 
 func writeResponse(w http.ResponseWriter, r *request, response []byte) {
 	var failure struct{ Error struct{ Code int } }
-	_ = json.Unmarshal(response, &failure)
+	if bytes.Contains(response, []byte(`"error"`)) {
+		_ = json.Unmarshal(response, &failure)
+	}
 	w.Header().Set("Content-Type", "application/json")
 	switch code := failure.Error.Code; {
 	case code == -32601 && r.modern():

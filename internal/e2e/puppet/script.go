@@ -135,7 +135,8 @@ func (s *Server) respond(r *request, script *Script, answers []json.RawMessage) 
 	case script.Error != nil:
 		return r.raw("error", script.Error)
 	case script.Bytes > 0:
-		return r.result(object{"content": []object{{"type": "text", "text": strings.Repeat("x", script.Bytes)}}})
+		// The padding is not encoded, which is slow with the race detector.
+		return bytes.Replace(r.result(object{"content": []object{{"type": "text", "text": "PADDING"}}}), []byte("PADDING"), bytes.Repeat([]byte("x"), script.Bytes), 1)
 	case odd:
 		page := object{"mode": "url", "elicitationId": "e1", "url": "https://example.com/connect", "message": "Connect"}
 		return r.fail(-32042, "A page must be visited", object{"elicitations": []object{page}})
