@@ -145,19 +145,21 @@ func (c *call) isAnsweredBy(m *wire.Message) bool {
 
 func (r *remote) read(c *call, resp *http.Response) (body []byte, err error) {
 	limit := int64(r.server.pool.limits.Load().MessageSize)
+	metered := c.meter(io.LimitReader(resp.Body, limit+1))
 	switch {
 	case resp.ContentLength > limit:
 		return nil, r.server.pool.tooLarge()
 	case resp.ContentLength >= 0:
-		if err = c.meter(nil).Expect(int(resp.ContentLength)); err == nil {
+		if err = metered.Expect(int(resp.ContentLength)); err == nil {
 			body = make([]byte, resp.ContentLength)
 			_, err = io.ReadFull(resp.Body, body)
 		}
 	default:
-		body, err = io.ReadAll(c.meter(io.LimitReader(resp.Body, limit+1)))
+		body, err = io.ReadAll(metered)
 	}
 	switch {
 	case err != nil:
+		metered.Next()
 		return nil, unreadable(err)
 	case int64(len(body)) > limit:
 		return nil, r.server.pool.tooLarge()

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -124,7 +125,9 @@ func (c *sse) post(ctx context.Context, m *wire.Message, call *call) error {
 		}
 		c.timedOut()
 	case resp.StatusCode == http.StatusOK && wire.MediaType(resp.Header.Get("Content-Type")) == wire.TypeJSON:
-		if body, _ := c.web.read(call, resp); frame.ResponseID(body) != nil { // some answer here, and not on the stream
+		if body, err := c.web.read(call, resp); errors.Is(err, ErrResultDropped) {
+			return err
+		} else if frame.ResponseID(body) != nil { // some answer here, and not on the stream
 			_ = c.take(body, nil)
 		}
 	}

@@ -36,6 +36,9 @@ func (r *remote) consume(body io.ReadCloser, events *frame.Events, on *call) (*w
 	}()
 	for ; ; metered.Next() {
 		kind, data, err := events.Next(reader)
+		if err != nil {
+			metered.Next()
+		}
 		switch {
 		case errors.Is(err, frame.ErrOverlong):
 			return nil, r.server.pool.tooLarge()

@@ -46,7 +46,7 @@ func withTasks(req *wire.Request) *wire.Request {
 // about returns a request about a task that req started.
 func about(req *wire.Request, method string, task wire.Object, more ...wire.Member) *wire.Request {
 	out := *req
-	out.Method, out.Meta, out.Mirrors = method, nil, nil
+	out.Method, out.Meta, out.Mirrors, out.Hold = method, nil, nil, nil // the answers to many polls would add up
 	out.Params = append(wire.Object{wire.Field("taskId", task.Get("taskId"))}, more...)
 	return &out
 }

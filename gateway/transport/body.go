@@ -23,7 +23,7 @@ func (r *rooms) resize(limits config.Limits) {
 }
 
 const (
-	// roomWait is how long a large request waits for room. It is not read meanwhile.
+	// roomWait is how long a request waits for room. It is not read meanwhile.
 	roomWait = time.Second
 	// connectionSize is about what a connection takes while a request is read from it.
 	connectionSize = 24 << 10
@@ -72,11 +72,13 @@ func (in *inbound) readBody() (body []byte, _ *refusal) {
 	}
 	arriving := in.server.rooms.arriving.Hold(in.req.Caller.User())
 	defer arriving.Release()
-	promised := min(size, wire.SmallMessage)
+	hold, wanted := arriving, connectionSize+int(size)
 	if size < 0 {
-		promised = wire.SmallMessage
+		wanted = connectionSize + wire.SmallMessage
+	} else if size > wire.SmallMessage {
+		hold, wanted = in.body, int(size)
 	}
-	if !arriving.Take(ctx, connectionSize+int(promised), 0) || size > wire.SmallMessage && !in.body.Take(ctx, int(size), roomWait) {
+	if !hold.Take(ctx, wanted, roomWait) {
 		return nil, errNoRoom
 	}
 	var err error

@@ -20,7 +20,7 @@ const (
 // strangers bounds those connections. What they hold is counted against no user.
 type strangers struct {
 	mu     sync.Mutex
-	order  list.List // of *stranger, the oldest first
+	order  list.List // of *stranger, the one that has begun no request for longest first
 	byConn map[net.Conn]*list.Element
 }
 
@@ -36,7 +36,9 @@ type strangerKey struct{}
 func (s *Server) Prepare(server *http.Server) {
 	server.Handler, server.ConnContext = s, s.strangers.enter
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
-		if state == http.StateClosed || state == http.StateHijacked {
+		if state == http.StateActive {
+			s.strangers.touch(conn)
+		} else if state == http.StateClosed || state == http.StateHijacked {
 			s.strangers.forget(conn)
 		}
 	}
@@ -64,6 +66,14 @@ func (s *strangers) enter(ctx context.Context, conn net.Conn) context.Context {
 	own := &stranger{conn: conn, since: time.Now()}
 	s.byConn[conn] = s.order.PushBack(own)
 	return context.WithValue(ctx, strangerKey{}, own)
+}
+
+func (s *strangers) touch(conn net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if element := s.byConn[conn]; element != nil {
+		s.order.MoveToBack(element)
+	}
 }
 
 // closeAtOnce does not wait to take leave, as TLS would.

@@ -119,7 +119,11 @@ func (w workload) operate(c *client) error {
 	if w.steps > 0 {
 		meta = `"progressToken":"p"`
 	}
-	err := c.request("tools/call", fmt.Sprintf(`"name":%q,"arguments":{"text":%q,"bytes":%d,"steps":%d}`, c.tool, text, w.bytes, w.steps), meta)
+	large := ""
+	if w.argument > 0 {
+		large = `,"large":"` + fill(w.argument) + `"`
+	}
+	err := c.request("tools/call", fmt.Sprintf(`"name":%q,"arguments":{"text":%q,"bytes":%d,"steps":%d%s}`, c.tool, text, w.bytes, w.steps, large), meta)
 	if err == nil && c.body.Len() < w.bytes-len(fillerLine) {
 		err = errors.New("the result is too short")
 	}

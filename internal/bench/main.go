@@ -27,6 +27,8 @@ type workload struct {
 	transport    string // the client's, unless that is Streamable HTTP
 	clients      int
 	bytes, steps int
+	argument     int     // bytes, of one that the server ignores
+	reach        float64 // the goal, in floors
 	list         bool
 	reconnect    bool
 	company      bool   // with the users, roles and limit of [stage.company]
@@ -37,15 +39,21 @@ type workload struct {
 }
 
 var workloads = append([]workload{
-	{name: "small call, legacy", client: legacy, server: "legacy", clients: 32},
-	{name: "small call, modern", client: modern, server: "modern", clients: 32},
-	{name: "small call, legacy client to modern server", client: legacy, server: "modern", clients: 32},
-	{name: "small call, modern client to legacy server", client: modern, server: "legacy", clients: 32},
-	{name: "small call, stdio server", client: legacy, server: "stdio", clients: 32},
-	{name: "1 MB result", client: legacy, server: "legacy", clients: 4, bytes: 1_000_000},
-	{name: "list 1,000 tools", client: legacy, server: "legacy", clients: 4, list: true},
-	{name: "10 progress events", client: legacy, server: "legacy", clients: 8, steps: 10},
-	{name: "open, call, close (shared)", client: legacy, server: "shared", clients: 8, reconnect: true},
+	{name: "small call, legacy", client: legacy, server: "legacy", clients: 32, reach: 1.3},
+	{name: "small call, modern", client: modern, server: "modern", clients: 32, reach: 1.3},
+	{name: "small call, legacy client to modern server", client: legacy, server: "modern", clients: 32, reach: 1.3},
+	{name: "small call, modern client to legacy server", client: modern, server: "legacy", clients: 32, reach: 1.3},
+	{name: "small call, stdio server", client: legacy, server: "stdio", clients: 32, reach: 1.3},
+	{name: "1 MB result", client: legacy, server: "legacy", clients: 4, bytes: 1_000_000, reach: 2.5},
+	{name: "list 1,000 tools", client: legacy, server: "legacy", clients: 4, list: true, reach: 0.5},
+	{name: "10 progress events", client: legacy, server: "legacy", clients: 8, steps: 10, reach: 2.5},
+	{name: "open, call, close (shared)", client: legacy, server: "shared", clients: 8, reconnect: true, reach: 1.2},
+	{name: "wide: 1 MB argument", client: legacy, server: "legacy", clients: 4, argument: 1_000_000},
+	{name: "wide: 10 MB argument", client: legacy, server: "legacy", clients: 4, argument: 10_000_000},
+	{name: "wide: 10 MB result", client: legacy, server: "legacy", clients: 4, bytes: 10_000_000},
+	{name: "wide: 25 MB result", client: legacy, server: "legacy", clients: 4, bytes: 25_000_000},
+	{name: "wide: 100 progress events", client: legacy, server: "legacy", clients: 8, steps: 100},
+	{name: "wide: small call, 320 clients", client: legacy, server: "legacy", clients: 320},
 	{name: "small call, all traced", client: legacy, server: "legacy", clients: 32, sampled: "1"},
 	{name: "small call, one in 100 traced", client: legacy, server: "legacy", clients: 32, sampled: "0.01"},
 	{name: "cache hit", client: legacy, server: "legacy", clients: 32, cached: true},
@@ -156,7 +164,7 @@ func withBinary(binary string, measure func(binary, dir string) error) error {
 
 func measureWorkloads(binary, dir string, only *regexp.Regexp, rounds int, length time.Duration) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tPEAK MiB\tFLOORS OF ONE PROXY\tREDIS COMMANDS\tBY STREAMABLE HTTP\tBRIDGE µs")
+	fmt.Fprintln(table, "WORKLOAD\tFLOOR µs\tGATEWAY µs\tFLOORS\tREACH\tPEAK MiB\tFLOORS OF ONE PROXY\tREDIS COMMANDS\tBY STREAMABLE HTTP\tBRIDGE µs")
 	for i, w := range workloads {
 		if only.MatchString(w.name) {
 			fmt.Fprintln(os.Stderr, "measuring:", w.name)
@@ -165,6 +173,15 @@ func measureWorkloads(binary, dir string, only *regexp.Regexp, rounds int, lengt
 				return fmt.Errorf("%s: %w", w.name, err)
 			}
 			fmt.Fprint(table, rows)
+		}
+	}
+	if only.MatchString(oneClient) {
+		for i, one := range strings.Split(binary, ",") {
+			row, err := addedLatency(one, filepath.Join(dir, fmt.Sprint("latency", i)), rounds, length)
+			if err != nil {
+				return fmt.Errorf("%s: %w", oneClient, err)
+			}
+			fmt.Fprint(table, row)
 		}
 	}
 	if only.MatchString("open streams") {
@@ -231,7 +248,11 @@ type trial struct {
 func (t *trial) row(w workload) string {
 	fmt.Fprintf(os.Stderr, "  µs in each round: floor %.0f, gateway %.0f\n", t.costs[0], t.costs[1])
 	floor, gateway := median(t.costs[0]), median(t.costs[1])
-	row := fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%d\t", w.name, floor, gateway, gateway/floor, t.stage.gateways.mib("VmHWM"))
+	reach := "-"
+	if w.reach > 0 {
+		reach = fmt.Sprint(w.reach)
+	}
+	row := fmt.Sprintf("%s\t%.0f\t%.0f\t%.2f\t%s\t%d\t", w.name, floor, gateway, gateway/floor, reach, t.stage.gateways.mib("VmHWM"))
 	more := []string{"-", "-", "-", "-"}
 	if w.compared() {
 		more[2] = fmt.Sprintf("%.2f", gateway/median(t.costs[2]))

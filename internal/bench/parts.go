@@ -74,7 +74,15 @@ var toolList = sync.OnceValue(func() string {
 // filler has the escapes that real results have, one in about twenty bytes.
 const fillerLine = `2027-01-01 12:00:00 level=info msg=\"request served\" status=200\n`
 
-var filler = sync.OnceValue(func() string { return strings.Repeat(fillerLine, 1<<15) })
+var filler = sync.OnceValue(func() string { return strings.Repeat(fillerLine, 1<<19) })
+
+// fill returns up to so many bytes of it.
+func fill(size int) string {
+	if size == 0 {
+		return ""
+	}
+	return filler()[:size/len(fillerLine)*len(fillerLine)]
+}
 
 type request struct {
 	ID     jsontext.Value `json:"id"`
@@ -102,7 +110,7 @@ func (r *request) respond(notify func(string)) string {
 		for step := range arguments.Steps {
 			notify(fmt.Sprintf(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":%d}}`, r.Params.Meta.Token, step))
 		}
-		fields = `"content":[{"type":"text","text":"` + arguments.Text + filler()[:arguments.Bytes/len(fillerLine)*len(fillerLine)] + `"}]`
+		fields = `"content":[{"type":"text","text":"` + arguments.Text + fill(arguments.Bytes) + `"}]`
 	}
 	if r.Params.Meta.Version == modern {
 		fields += `,"resultType":"complete"`

@@ -23,6 +23,7 @@ import (
 
 // stage is the processes of one workload.
 type stage struct {
+	upstream  *process
 	floors    processes // as many as gateways
 	gateways  processes
 	redis     *backing.Redis // nil without replicas
@@ -46,6 +47,7 @@ func newStage(ctx context.Context, binary, dir string, w workload, flags ...stri
 	if err != nil {
 		return s, err
 	}
+	s.upstream = upstream
 	remote := "url: http://" + upstream.address + "/mcp, "
 	entry := map[string]string{
 		"legacy":    remote + "protocol: legacy",

@@ -102,7 +102,7 @@ func meanwhile(t *testing.T, sound func(), faults ...func()) {
 
 func TestARunawayScriptFailsAlone(t *testing.T) {
 	t.Parallel()
-	d := configure(t, "mcpServers: {js: {code: {cpuTime: 1s}, concurrency: 4}, big: {code: {cpuTime: 1m, maxMemory: 32MiB}}}")
+	d := configure(t, "mcpServers: {js: {code: {cpuTime: 200ms}, concurrency: 4}, big: {code: {cpuTime: 1m, maxMemory: 32MiB}}}")
 	d.binary = plainBinary
 	ada, bo := d.launch().started().connect(legacy, "ada"), d.connect(modern, "bo")
 	var faults []func()
@@ -113,7 +113,7 @@ func TestARunawayScriptFailsAlone(t *testing.T) {
 		faults = append(faults, func() { ada.call("big__run", args("code", code)).toolError("maxMemory") })
 	}
 	meanwhile(t, func() {
-		equal(t, "the sum", bo.script("let n = 0; for (let i = 0; i < 1e6; i++) n += 2; return n").text(), "2000000")
+		equal(t, "the sum", bo.script("let n = 0; for (let i = 0; i < 1e4; i++) n += 2; return n").text(), "20000")
 	}, faults...)
 	ada.call("big__run", args("code", "const a = []; for (;;) a.push({})")).toolError("32 MiB of memory (maxMemory)")
 }

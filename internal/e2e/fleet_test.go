@@ -161,7 +161,9 @@ func startSpread(d *daemon, config string) *daemon {
 // TestReplicasPassTheTestsOfOneGateway leaves out those that look at a process, or count what each replica has of its own.
 func TestReplicasPassTheTestsOfOneGateway(t *testing.T) {
 	backing.StartRedis(t) // or skips
-	out, err := exec.CommandContext(t.Context(), must(os.Executable()), "-replicas", "-test.v", "-test.run", "^Test("+strings.Join(spreadTests, "|")+")$").CombinedOutput()
+	cmd := exec.CommandContext(t.Context(), must(os.Executable()), "-replicas", "-test.v", "-test.run", "^Test("+strings.Join(spreadTests, "|")+")$")
+	cmd.Env = append(os.Environ(), binDirVariable+"="+binDir)
+	out, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, regexp.MustCompile(`(?m)^\s*(=== |--- PASS).*\n`).ReplaceAll(out, nil))
 	}

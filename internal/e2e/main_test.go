@@ -26,6 +26,9 @@ var (
 	binDir      string
 )
 
+// binDirVariable lets tests that a test runs use its binaries, which need not be linked again then.
+const binDirVariable = "E2E_BINARIES"
+
 // roles are the other programs that the test binary can be, by their first argument.
 var roles = map[string]func(args []string){
 	"puppet": func(args []string) {
@@ -47,7 +50,9 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	var err error
-	if binDir, err = os.MkdirTemp("", "gateway-e2e-"); err != nil {
+	if binDir = os.Getenv(binDirVariable); binDir != "" {
+		os.Exit(m.Run())
+	} else if binDir, err = os.MkdirTemp("", "gateway-e2e-"); err != nil {
 		panic(err)
 	}
 	code := m.Run()

@@ -142,9 +142,9 @@ func TestTheOthersTakeOverFromAKilledReplica(t *testing.T) {
 	equal(t, "the times that the cut call ran", count(server.Events(), "call cut"), 1)
 	equal(t, "the tools on a new replica", c.at(victim.launch().started()).list("tools"), []string{"a__mine", "a__run", "b__run"})
 
-	sessions := server.Sessions()
-	c.begin(http.MethodDelete, "").rest()
-	eventually(t, "the server's session to end", func() bool { return server.Sessions() == sessions-1 })
+	equal(t, "whether the server has the session", server.HasSession(before.Session), true)
+	equal(t, "the status of the session's end", c.begin(http.MethodDelete, "").rest().status, http.StatusNoContent)
+	eventually(t, "the server's session to end", func() bool { return !server.HasSession(before.Session) })
 }
 
 func TestAPausedReplicaGivesUpItsChild(t *testing.T) {

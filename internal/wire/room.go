@@ -12,15 +12,16 @@ import (
 const SmallMessage = 64 << 10
 
 // Room bounds the memory of the messages that are under way. A user can have only as much of it as is
-// still free, so one has about half at most, and there is some left for the next. Its zero value has none.
+// still free, so there is some left for the next. Its zero value has none.
 type Room struct {
 	mu    sync.Mutex
 	limit int
 	held  Tally
 	// waiting is what is in memory already and has no room yet.
 	waiting Tally
-	// ahead may go on past its share, so that those which each have a part of a message cannot all wait for each other.
-	ahead *Hold
+	// ahead has for each user the one that may go on past their share, while the room is less than twice full.
+	// So those which each have a part of a message cannot all wait for each other, nor a user for another.
+	ahead map[Owner]*Hold
 	freed chan struct{} // nil unless something waits
 }
 
@@ -75,9 +76,9 @@ func (h *Hold) take(ctx context.Context, size int, patience time.Duration, isPar
 	}
 	var timeout <-chan time.Time
 	for {
-		freed := h.try(size, isPart)
+		got, freed := h.try(size, isPart)
 		if freed == nil {
-			return true
+			return got
 		} else if timeout == nil {
 			timeout = time.After(patience)
 		}
@@ -91,29 +92,34 @@ func (h *Hold) take(ctx context.Context, size int, patience time.Duration, isPar
 	}
 }
 
-// try returns nil if it has got the bytes, or else what is closed when it might.
-func (h *Hold) try(size int, isPart bool) <-chan struct{} {
+// try reports whether it has got the bytes. If it might later, freed is closed then.
+func (h *Hold) try(size int, isPart bool) (got bool, freed <-chan struct{}) {
 	r := h.room
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if h.state.CompareAndSwap(unused, used); h.state.Load() == released {
-		return nil
+		return true, nil
+	} else if h.size+size > r.limit/2 { // it would wait for itself
+		return false, nil
 	}
 	fits := r.held.Of(h.user)+size <= r.limit-r.held.Total()
-	if !fits && isPart && (r.ahead == nil || r.ahead == h) && h.size+size <= r.limit/2 {
-		r.ahead, fits = h, true
+	if ahead := r.ahead[h.user]; !fits && (ahead == nil || ahead == h) && r.held.Total()+size <= 2*r.limit {
+		if r.ahead == nil {
+			r.ahead = map[Owner]*Hold{}
+		}
+		r.ahead[h.user], fits = h, true
 	}
 	if !fits {
 		if r.freed == nil {
 			r.freed = make(chan struct{})
 		}
-		return r.freed
+		return false, r.freed
 	}
 	r.held.Add(h.user, size)
 	if h.size += size; isPart {
 		h.spare += size
 	}
-	return nil
+	return true, nil
 }
 
 // Cover is Take for a result that is in memory already. It counts what [Hold.Meter] has taken for it.
@@ -143,8 +149,8 @@ func (h *Hold) give(size int) {
 	r := h.room
 	size = min(size, h.size)
 	r.held.Add(h.user, -size)
-	if h.size, h.spare = h.size-size, max(h.spare-size, 0); h.size == 0 && r.ahead == h {
-		r.ahead = nil
+	if h.size, h.spare = h.size-size, max(h.spare-size, 0); h.size == 0 && r.ahead[h.user] == h {
+		delete(r.ahead, h.user)
 	}
 	if r.freed != nil {
 		close(r.freed)

@@ -23,7 +23,7 @@ func TestNoUserTakesAllOfARoom(t *testing.T) {
 			}
 		}
 	}
-	if got := []int{fill("a", 8*mib), fill("b", 32*mib), fill("c", mib)}; got[0] != 8 || got[1] != 1 || got[2] != 16 {
+	if got := []int{fill("a", 8*mib), fill("b", 32*mib), fill("c", mib)}; got[0] != 9 || got[1] != 2 || got[2] != 1 {
 		t.Errorf("the users have got %v messages", got)
 	}
 	for _, h := range holds {
@@ -53,7 +53,7 @@ func TestMessagesOfUnknownLengthDoNotWaitForEachOther(t *testing.T) {
 				h := room.Hold(Owner{Subject: "a"})
 				defer h.Release()
 				_, err := io.Copy(io.Discard, h.Meter(t.Context(), trickle{strings.NewReader(text)}, time.Minute))
-				if held := room.Held(); err != nil || held > 4*size || !h.Cover(t.Context(), size, 0) {
+				if held := room.Held(); err != nil || held > 5*size || !h.Cover(t.Context(), size, 0) {
 					t.Errorf("with %d bytes held: %v", held, err)
 				}
 			})
@@ -62,6 +62,23 @@ func TestMessagesOfUnknownLengthDoNotWaitForEachOther(t *testing.T) {
 		h := room.Hold(Owner{Subject: "a"})
 		if _, err := io.Copy(io.Discard, h.Meter(t.Context(), trickle{strings.NewReader(strings.Repeat(text, 5))}, time.Minute)); !errors.Is(err, ErrNoRoom) {
 			t.Errorf("more than the room has: %v", err)
+		}
+	})
+}
+
+func TestARoomIsAtMostTwiceFullAndNoHoldWaitsForItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		room, began := new(Room), time.Now()
+		room.Resize(400)
+		batch := room.Hold(Owner{Subject: "batch"})
+		if !batch.Take(t.Context(), 200, 0) || batch.Take(t.Context(), 1, time.Minute) || time.Since(began) > 0 {
+			t.Errorf("one hold has %d bytes after %v", room.Held(), time.Since(began))
+		}
+		for _, user := range strings.Split("abcdefghijkl", "") {
+			room.Hold(Owner{Subject: user}).Take(t.Context(), 100, 0)
+		}
+		if room.Held() != 800 {
+			t.Errorf("%d bytes are held", room.Held())
 		}
 	})
 }

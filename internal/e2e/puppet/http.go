@@ -21,6 +21,12 @@ func (s *Server) Sessions() (n int) {
 	return n
 }
 
+// HasSession reports whether that one is.
+func (s *Server) HasSession(id string) (open bool) {
+	s.locked(func() { open = s.sessions[id] != nil })
+	return open
+}
+
 // eventStream turns a response into server-sent events with its first message.
 type eventStream struct {
 	w              http.ResponseWriter
