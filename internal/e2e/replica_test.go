@@ -143,7 +143,7 @@ func TestTheOthersTakeOverFromAKilledReplica(t *testing.T) {
 	equal(t, "the tools on a new replica", c.at(victim.launch().started()).list("tools"), []string{"a__mine", "a__run", "b__run"})
 
 	equal(t, "whether the server has the session", server.HasSession(before.Session), true)
-	equal(t, "the status of the session's end", c.begin(http.MethodDelete, "").rest().status, http.StatusNoContent)
+	equal(t, "the status of the session's end", c.begin(http.MethodDelete, "").rest().status, http.StatusOK)
 	eventually(t, "the server's session to end", func() bool { return !server.HasSession(before.Session) })
 }
 
