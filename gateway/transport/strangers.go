@@ -36,9 +36,10 @@ type strangerKey struct{}
 func (s *Server) Prepare(server *http.Server) {
 	server.Handler, server.ConnContext = s, s.strangers.enter
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
-		if state == http.StateActive {
+		switch state {
+		case http.StateActive:
 			s.strangers.touch(conn)
-		} else if state == http.StateClosed || state == http.StateHijacked {
+		case http.StateClosed, http.StateHijacked:
 			s.strangers.forget(conn)
 		}
 	}

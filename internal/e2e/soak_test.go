@@ -59,7 +59,7 @@ func (s *soaker) ask(within time.Duration, tool string, arguments any) {
 	ctx, cancel := context.WithTimeout(context.Background(), within)
 	defer cancel()
 	if stream, err := s.client.try(ctx, http.MethodPost, s.client.message("", "tools/call", toolParams(tool, arguments), `"progressToken":1`)); err == nil {
-		for range stream.events { //nolint:revive // to its end
+		for range stream.events { // to its end
 		}
 	}
 }

@@ -31,7 +31,7 @@ func FuzzFrames(f *testing.F) {
 					} else if len(data) > int(limit) {
 						t.Fatalf("%q is past the limit", data)
 					}
-					all = append(all, fmt.Sprint(data, err))
+					all = append(all, fmt.Sprint(string(data), err))
 				}
 			}
 			return all
