@@ -94,6 +94,7 @@ async function use(server) {
   return [server, got];
 }
 
-console.log(JSON.stringify({ servers: Object.fromEntries(await Promise.all(servers.map(use))), errors }));
+const report = JSON.stringify({ servers: Object.fromEntries(await Promise.all(servers.map(use))), errors });
+await new Promise((written) => process.stdout.write(report, written)); // exit drops what a full pipe has not taken
 await client.close();
 process.exit(0);
